@@ -30,7 +30,7 @@ def rows(family: str, device: str, folder: Path) -> Iterator[list[object]]:
     network = read_checkpoint(folder / "weights.pth")[0]
     detector = Detector(CudaRunner(network, device, half=on_gpu), network.spec, threads=MOST_IN_BATCH, device=device)
     peer.to(device).score_thresh = CONFIDENCE
-    arrays = [read_image(path).pixels.copy() for path in PHOTOS[: 192 if on_gpu else 2]]
+    arrays = [read_image(path).pixels.copy() for path in PHOTOS[: 96 if on_gpu else 2]]
 
     @torch.inference_mode()
     def torchvision(batch: Sequence[np.ndarray], half: bool = False) -> list[dict[str, torch.Tensor]]:
@@ -47,7 +47,7 @@ def rows(family: str, device: str, folder: Path) -> Iterator[list[object]]:
         "ours": partial(detector.batch, confidence=CONFIDENCE),
     }
     for size in (1, 32 if on_gpu else 2):
-        ms = race(contenders, [arrays[start : start + size] for start in range(0, len(arrays), size)], 1 + 4 * on_gpu)
+        ms = race(contenders, [arrays[start : start + size] for start in range(0, len(arrays), size)], 1 + 2 * on_gpu)
         rates = [f"{1000 * size / value:.0f}" for value in ms.values()]
         ratio = min(ms["float32"], ms["half"]) / ms["ours"]
         yield [family, network.spec.input.size, size, *rates, f"{ratio:.1f}x", f"{same.mean():.1%} of {len(same)}"]

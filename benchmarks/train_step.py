@@ -24,7 +24,7 @@ from multibox.training.start import Start
 from multibox.training.trainer import Trainer
 
 ON_CPU = {"ssdlite": (16, 5), "ssd300": (4, 3)}  # the batch, and the steps timed
-ON_GPU = (32, 100)  # enough steps to drain what the workers made ahead
+ON_GPU = (32, 72)  # enough steps to drain what the workers made ahead
 
 
 def ours(dataset: Dataset, family: str, batch: int, precision: str, hardware: Hardware) -> Iterator[object]:
@@ -34,7 +34,7 @@ def ours(dataset: Dataset, family: str, batch: int, precision: str, hardware: Ha
     trainer = Trainer(network, recipe, hardware.device)
     augmenter = Augmenter(recipe, network.spec.input, find_mirror(dataset, recipe, print))
     batches = Batches(dataset.samples, augmenter, 0, threads=1 if hardware.workers else hardware.threads)
-    return (trainer.step(batch, 0) for batch in batches.load(((step, 0) for step in count()), hardware))
+    return (trainer.step(trainer.prepare(batch), 0) for batch in batches.load(((step, 0) for step in count()), hardware))
 
 
 def theirs(dataset: Dataset, family: str, batch: int, hardware: Hardware) -> Iterator[object]:

@@ -1,6 +1,6 @@
 """Gather the training pictures of `face` in one COCO folder, with every 16th WIDER picture held out.
 
-python recipes/face_data.py OUT --labels face_labels.json.gz --wider WIDER --pictures VOC2007 VOC2008
+python recipes/face_data.py OUT --labels face_labels.json.gz --wider WIDER --voc VOC2007 VOC2012 [--unlabelled DIR...]
 """
 
 import argparse
@@ -9,42 +9,55 @@ import json
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
+from gathering import Labelled, box, partly_labelled, pictures_in, write_folder
+
+import multibox
+from multibox.labels.dataset import Sample
 from multibox.labels.readers import read_dataset
+from multibox.media.images import read_image
 from multibox.spec import FACE_KEYPOINTS
 
 HOLD_OUT_EVERY = 16
+SURE = 0.55  # the built-in model's faces place the crops in unlabelled photos, and must nearly all be right
 
-Labelled = tuple[Path, int, int, list[dict[str, Any]]]  # the picture, its width and height, and its COCO boxes
 
-
-def labelled_pictures(labels: Path, wider: Path, folders: list[Path]) -> Iterator[Labelled]:
+def labelled_pictures(labels: Path, wider: Path, voc_folders: list[Path]) -> Iterator[Labelled]:
     """Those of the label file, then WIDER's other training pictures, which have boxes but no keypoints."""
     content = json.loads(gzip.decompress(labels.read_bytes()))
-    official = [sample for sample in read_dataset(wider).split("train") if sample.image.exists()]
-    files = {file.name: file for folder in folders for file in folder.rglob("*.jpg")}
-    files |= {sample.image.name: sample.image for sample in official}
+    official = {sample.image.name: sample for sample in read_dataset(wider).split("train") if sample.image.exists()}
+    voc = {sample.image.name: (sample, data) for data in map(read_dataset, voc_folders) for sample in data.samples}
     boxes = defaultdict(list)
-    for box in content["annotations"]:
-        boxes[box["image_id"]].append(box)
+    for entry in content["annotations"]:
+        boxes[entry["image_id"]].append(entry)
     for image in content["images"]:
-        yield files.pop(Path(image["file_name"]).name), image["width"], image["height"], boxes[image["id"]]
-    for sample in official:
-        if sample.image.name in files:
-            faces = [
-                {"bbox": [left, top, right - left, bottom - top], "iscrowd": int(ignored), "category_id": 1}
-                for (left, top, right, bottom), ignored in zip(sample.boxes.xyxy.tolist(), sample.crowd, strict=True)
-                if right > left and bottom > top
-            ]
-            yield sample.image, sample.width, sample.height, faces
+        name, faces = Path(image["file_name"]).name, boxes[image["id"]]
+        if name in official:
+            yield _of_wider(official.pop(name))._replace(boxes=faces)
+            continue
+        sample, data = voc[name]
+        # The model that labelled these missed some faces, so no part of a person counts as background.
+        people = sample.boxes.xyxy[sample.boxes.class_id == data.classes.index("person")]
+        yield Labelled(sample.image, sample.width, sample.height, faces + [box(xyxy, ignored=True) for xyxy in people])
+    yield from map(_of_wider, official.values())
 
 
-def inside(box: list[float], width: int, height: int) -> list[float]:
-    """A model-labelled close-up reaches past the picture's edge, which the trainer would take for a faulty label."""
-    left, top = max(box[0], 0), max(box[1], 0)
-    return [left, top, min(box[0] + box[2], width) - left, min(box[1] + box[3], height) - top]
+def _of_wider(sample: Sample) -> Labelled:
+    faces = [box(xyxy, ignored=ignored) for xyxy, ignored in zip(sample.boxes.xyxy, sample.crowd, strict=True)]
+    is_held_out = zlib.crc32(sample.image.name.encode()) % HOLD_OUT_EVERY == 0  # by name, so that it stays held out
+    return Labelled(
+        sample.image, sample.width, sample.height, [f for f in faces if min(f["bbox"][2:]) > 0], is_held_out
+    )
+
+
+def photos_with_faces(folders: list[Path]) -> Iterator[Labelled]:
+    files = pictures_in(folders)
+    for file, found in zip(files, multibox.load("face").batch(files, SURE), strict=True):
+        if len(found):
+            picture = read_image(file, longer_side=64)
+            yield partly_labelled(file, picture.width, picture.height, list(map(box, found.xyxy)))
 
 
 def main() -> None:
@@ -52,26 +65,11 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--labels", type=Path, required=True)
     parser.add_argument("--wider", type=Path, required=True)
-    parser.add_argument("--pictures", type=Path, nargs="+", required=True)
+    parser.add_argument("--voc", type=Path, nargs="+", required=True)
+    parser.add_argument("--unlabelled", type=Path, nargs="+", default=[])
     given = parser.parse_args()
-    category = {"id": 1, "name": "face", "keypoints": FACE_KEYPOINTS}
-    splits: dict[str, dict[str, list[Any]]] = {
-        name: {"images": [], "annotations": [], "categories": [category]} for name in ("train", "val")
-    }
-    for name in splits:
-        (given.out / name).mkdir(parents=True)
-    for number, (file, width, height, faces) in enumerate(labelled_pictures(given.labels, given.wider, given.pictures)):
-        # By name, so that a picture stays held out when more are added.
-        is_held = "WIDER_train" in file.parts and zlib.crc32(file.name.encode()) % HOLD_OUT_EVERY == 0
-        name = "val" if is_held else "train"
-        (given.out / name / file.name).symlink_to(file.absolute())
-        splits[name]["images"].append({"id": number, "file_name": file.name, "width": width, "height": height})
-        boxes = splits[name]["annotations"]
-        for face in faces:
-            boxes.append(face | {"id": len(boxes) + 1, "image_id": number, "bbox": inside(face["bbox"], width, height)})
-    for name, content in splits.items():
-        (given.out / name / "_annotations.coco.json").write_text(json.dumps(content))
-        print(f"{name}: {len(content['images'])} pictures, {len(content['annotations'])} boxes")
+    pictures = chain(labelled_pictures(given.labels, given.wider, given.voc), photos_with_faces(given.unlabelled))
+    write_folder(given.out, pictures, ["face"], FACE_KEYPOINTS)
 
 
 if __name__ == "__main__":

@@ -1,24 +1,33 @@
-"""Gather the training pictures of `objects` in one devkit folder: VOC2007 trainval and VOC2008 trainval.
+"""Gather VOC2007 trainval in one COCO folder, with every 20th picture held out, and any unlabelled photos.
 
-python recipes/voc_data.py OUT VOC2007 VOC2008_PICTURES VOC2012_ANNOTATIONS
+python recipes/voc_data.py OUT VOC2007 [UNLABELLED...]
 """
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
+from gathering import Labelled, box, partly_labelled, pictures_in, write_folder
 
-def main(out: Path, voc2007: Path, pictures2008: Path, labels2012: Path) -> None:
-    names = (voc2007 / "ImageSets/Main/trainval.txt").read_text().split()
-    pairs = {name: (voc2007 / f"JPEGImages/{name}.jpg", voc2007 / f"Annotations/{name}.xml") for name in names}
-    pairs |= {file.stem: (file, labels2012 / f"{file.stem}.xml") for file in pictures2008.rglob("*.jpg")}
-    for folder in ("JPEGImages", "Annotations", "ImageSets/Main"):
-        (out / folder).mkdir(parents=True)
-    for picture, labels in pairs.values():
-        (out / "JPEGImages" / picture.name).symlink_to(picture.absolute())
-        (out / "Annotations" / labels.name).symlink_to(labels.absolute())
-    (out / "ImageSets/Main/trainval.txt").write_text("".join(f"{name}\n" for name in sorted(pairs)))
-    print(f"{len(pairs)} pictures")
+from multibox.labels.dataset import Dataset
+from multibox.labels.readers import read_dataset
+from multibox.media.images import read_image
+
+HOLD_OUT_EVERY = 20
+
+
+def pictures(voc: Dataset, unlabelled: list[Path]) -> Iterator[Labelled]:
+    for number, sample in enumerate(voc.split("trainval")):
+        is_held_out = number % HOLD_OUT_EVERY == 0
+        ignored = sample.difficult & is_held_out  # as in the paper's code, difficult objects train but do not score
+        boxes = list(map(box, sample.boxes.xyxy, sample.boxes.class_id.tolist(), ignored))
+        yield Labelled(sample.image, sample.width, sample.height, boxes, is_held_out)
+    for file in pictures_in(unlabelled):
+        picture = read_image(file, longer_side=64)
+        yield partly_labelled(file, picture.width, picture.height)
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    out, voc2007, *folders = map(Path, sys.argv[1:])
+    dataset = read_dataset(voc2007)
+    write_folder(out, pictures(dataset, folders), dataset.classes)

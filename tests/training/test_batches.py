@@ -1,9 +1,10 @@
 import numpy as np
+import pytest
 
 from multibox.labels.readers import read_dataset
 from multibox.spec import Input
 from multibox.training.augment import Augmenter
-from multibox.training.batches import Batches
+from multibox.training.batches import Batches, echoed
 from multibox.training.recipe import Recipe
 
 
@@ -17,3 +18,11 @@ def test_repeats_show_a_picture_once_more_for_each_object_up_to_the_limit(blocks
     batches._read = lambda index: shown.append(index) or read(index)
     batches.views(0, 0)
     assert np.bincount(shown).tolist() == wanted
+
+
+@pytest.mark.parametrize("times", [1, 2, 5])
+def test_echoes_use_each_batch_that_often_and_far_apart(times):
+    used = list(echoed(range(600), times))
+    places = [place for place, batch in enumerate(used) if batch == 300]
+    assert (len(used), len(places)) == (600 * times, times)
+    assert (np.diff(places) > 100).all()

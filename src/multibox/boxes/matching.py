@@ -40,15 +40,9 @@ def match_by_centre(boxes: Array, defaults: Array, steps: Array) -> Array:
         defaults: (A, 4) centre and size.
         steps: (A,) the distance between cells on each default box's map.
     """
-    xp = namespace(boxes)
-    side = area(boxes)[..., None] ** 0.5
-    misfit = abs(xp.log(side.clip(min=1) / (defaults[:, 2] * defaults[:, 3]) ** 0.5))
-    suits = misfit <= xp.amin(misfit, -1)[..., None] + 0.5  # near the border between two maps, both learn
     across, down = _distances(boxes, defaults)
-    reach = xp.minimum(to_centre_size(boxes)[..., 2:, None] / 2, 1.5 * steps)
-    reach = xp.maximum(reach, 0.6 * steps)  # so that a thin object still has a cell
-    near = (across < reach[..., 0, :]) & (down < reach[..., 1, :])
-    return _owners((suits & near & (side > 0)) / (1 + (across + down) / steps))
+    near = (across < 1.5 * steps) & (down < 1.5 * steps)
+    return _owners((_suits(boxes, defaults, steps) & near) / (1 + (across + down) / steps))
 
 
 def match_by_alignment(
@@ -56,15 +50,14 @@ def match_by_alignment(
 ) -> Array:
     """Task-aligned matching (Feng et al., TOOD): each object takes the `count` cells in it that predict it best.
 
+    They come from the maps that suit its size. Otherwise one map can win every object, and the next learns nothing.
+
     Args:
         boxes, defaults, steps: as for `match_by_centre`.
         overlaps: (..., G, A) IoU of each object with each predicted box.
         scores: (..., G, A) the predicted score of each object's class.
     """
-    xp = namespace(boxes)
-    across, down = _distances(boxes, defaults)
-    reach = xp.maximum(to_centre_size(boxes)[..., 2:] / 2, 0.6 * steps.min())
-    fit = alignment(overlaps, scores) * ((across < reach[..., :1]) & (down < reach[..., 1:]))
+    fit = alignment(overlaps, scores) * _suits(boxes, defaults, steps)
     chosen = (fit > 0) & (fit >= _nth_largest(fit, min(count, len(defaults))))
     return _owners(overlaps * chosen)
 
@@ -79,6 +72,17 @@ def within(boxes: Array, regions: Array) -> Array:
     """(..., A): whether over half of each of the (..., A, 4) boxes is in one of the (..., I, 4) regions to ignore."""
     boxes = boxes[..., None, :, :]
     return (intersection(boxes, regions[..., None, :]) > area(boxes) / 2).any(-2)
+
+
+def _suits(boxes: Array, defaults: Array, steps: Array) -> Array:
+    """(..., G, A): the cells in each object, on the one or two maps whose default boxes are nearest its size."""
+    xp = namespace(boxes)
+    side = area(boxes)[..., None] ** 0.5
+    misfit = abs(xp.log(side.clip(min=1) / (defaults[:, 2] * defaults[:, 3]) ** 0.5))
+    fits = misfit <= xp.amin(misfit, -1)[..., None] + 0.5  # near the border between two maps, both learn
+    across, down = _distances(boxes, defaults)
+    reach = xp.maximum(to_centre_size(boxes)[..., 2:, None] / 2, 0.6 * steps)  # a thin object still has a cell
+    return fits & (across < reach[..., 0, :]) & (down < reach[..., 1, :]) & (side > 0)
 
 
 def _distances(boxes: Array, defaults: Array) -> tuple[Array, Array]:

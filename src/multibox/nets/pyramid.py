@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from multibox.errors import UsageError
 from multibox.nets.blaze import BlazeBackbone, BlazeBlock, normed_conv
+from multibox.nets.layers import scaled
 from multibox.nets.network import Network
 from multibox.spec import FACE_KEYPOINTS, Coding, FeatureMap, Input, ModelSpec, Suppression
 
@@ -124,16 +125,21 @@ def objects(
     size: int = 320,
     backbone: str = "mobilenetv4_conv_small.e2400_r224_in1k",
     pretrained: bool = False,
+    width: float = 1.0,
+    sides: Sequence[float] = (32, 96, 224),
 ) -> PyramidNetwork:
-    """Our small SSD-family network, on any timm backbone with maps at strides 8, 16 and 32."""
+    """Our small SSD-family network, on any timm backbone with maps at strides 8, 16 and 32.
+
+    `width` multiplies the pyramid's channels, and `sides` are those of each map's default boxes.
+    """
     trunk = _timm_trunk(backbone, pretrained)
     spec = ModelSpec(
         classes=tuple(classes),
         keypoints=tuple(keypoints),
         input=Input(size=size, fit="keep", multiple=STRIDES[-1]),
-        maps=_square_maps((32, 96, 224)),
+        maps=_square_maps(sides),
         coding=CODING,
         suppression=Suppression(iou=0.5, max_detections=300),
     )
     mean, std = trunk.pretrained_cfg["mean"], trunk.pretrained_cfg["std"]
-    return PyramidNetwork(spec, trunk, trunk.feature_info.channels(), width=96, kernel=5, mean=mean, std=std)
+    return PyramidNetwork(spec, trunk, trunk.feature_info.channels(), scaled(96, width), kernel=5, mean=mean, std=std)

@@ -125,7 +125,7 @@ class Augmenter:
         cut = crop(view, window, size, fill, _Filter(rng.choice(_QUICK_FILTERS)), tint)
         if recipe.rotation and rng.random() < 0.3:
             cut = View(cut.image, _clipped(cut.labels, size, _LEAST_VISIBLE))  # or unseen boxes would turn into view
-            cut = rotated(cut, rng.uniform(-recipe.rotation, recipe.rotation), fill)
+            cut = rotated(cut, recipe.rotation * rng.triangular(-1, 0, 1), fill)
         return self._flipped(View(cut.image, _clipped(cut.labels, size, _LEAST_VISIBLE)), rng)
 
     def _flipped(self, view: View, rng: np.random.Generator) -> View:
@@ -197,11 +197,12 @@ def mirrored(view: View, mirror: Mirror) -> View:
 
 
 def rotated(view: View, degrees: float, fill: tuple[int, ...]) -> View:
-    """Turn anticlockwise about the middle. Boxes move but keep their size, which suits round things such as faces."""
+    """Turn anticlockwise about the middle. A box follows the ellipse in it, which suits round things such as faces."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     turn, middle = np.array([[cos, -sin], [sin, cos]], np.float32), np.array(view.image.size, np.float32) / 2
     boxes, points = to_centre_size(view.labels.xyxy), view.labels.keypoints
     boxes[:, :2] = (boxes[:, :2] - middle) @ turn + middle
+    boxes[:, 2:] = np.sqrt(boxes[:, 2:] ** 2 @ turn**2)
     points = None if points is None else (points - middle) @ turn + middle
     image = view.image.rotate(degrees, _Filter.BILINEAR, fillcolor=fill)
     return View(image, replace(view.labels, xyxy=to_corners(boxes), keypoints=points))

@@ -2,10 +2,13 @@
 before it, so a resumed run and any number of workers or processes see the same data."""
 
 import math
+import multiprocessing
 import signal
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +24,8 @@ from multibox.training.hardware import Hardware
 
 _FULL_SIZE_FROM = 0.7  # of the run
 _LEAST_CELLS = 2  # along a side of the coarsest map; batch norm needs a few
+_LEAST_WIDENED = 16
+_ECHO_WINDOW = 128  # batches kept, and about the steps between two uses of one
 
 
 class Targets(NamedTuple):
@@ -47,13 +52,44 @@ class Targets(NamedTuple):
     def part(self, pictures: slice) -> "Targets":
         return Targets(*(tensor[pictures] for tensor in self))
 
-    def to(self, device: torch.device) -> "Targets":
-        return Targets(*(tensor.to(device, non_blocking=True) for tensor in self))
+    def widened(self) -> "Targets":
+        """With G and I padded to one power of two, so that batches come in few shapes."""
+        most = max(_LEAST_WIDENED, self.boxes.shape[1], self.ignored.shape[1])
+        length = 1 << (most - 1).bit_length()
+        tables = [table.new_zeros(len(table), length, *table.shape[2:]) for table in self]
+        for wide, table in zip(tables, self, strict=True):
+            wide[:, : table.shape[1]] = table
+        return Targets(*tables)
+
+
+class Lesson(NamedTuple):
+    """What a teacher answers at each of the A default boxes."""
+
+    scores: torch.Tensor  # (B, A, C)
+    boxes: torch.Tensor  # (B, A, 4) xyxy
+    keypoints: torch.Tensor  # (B, A, K, 2)
 
 
 class Batch(NamedTuple):
     images: torch.Tensor  # uint8 (B, H, W, 3)
     targets: Targets
+    lesson: Lesson | None = None
+
+    def tensors(self) -> list[torch.Tensor]:
+        return [self.images, *self.targets, *(self.lesson or ())]
+
+    def map(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "Batch":
+        lesson = Lesson(*map(change, self.lesson)) if self.lesson else None
+        return Batch(change(self.images), Targets(*map(change, self.targets)), lesson)
+
+
+def echoed(batches: Iterable[Batch], times: int) -> Iterator[Batch]:
+    """Each batch that many times, far apart, for a GPU that learns faster than the processor makes batches."""
+    gap = _ECHO_WINDOW // times
+    recent: deque[Batch] = deque(maxlen=(times - 1) * gap + 1)
+    for batch in batches:
+        recent.appendleft(batch)
+        yield from (recent[turn * gap % len(recent)] for turn in range(times))
 
 
 def _padded(rows: Sequence[np.ndarray], fill: float, least: int) -> torch.Tensor:
@@ -99,6 +135,8 @@ class Batches(torch.utils.data.Dataset[Batch]):
 
     def load(self, keys: Iterable[tuple[int, float]], hardware: Hardware) -> Iterator[Batch]:
         """The batch of each key, made ahead if there are workers."""
+        if hardware.workers:
+            self._share_cache(hardware)
         yield from torch.utils.data.DataLoader(
             self,
             batch_size=None,
@@ -118,6 +156,15 @@ class Batches(torch.utils.data.Dataset[Batch]):
         """The mean time of the steps to come over that of one now. Much is fixed, so it follows sides, not areas."""
         scales = [self._canvas(later)[1] for later in np.linspace(progress, 1, 50)]
         return float(np.mean(scales) / scales[0])
+
+    def _share_cache(self, hardware: Hardware) -> None:
+        """Forked workers all see the pictures that were cached before they began. Others each fill a part anew."""
+        if (multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]) == "fork":
+            for _ in ordered_map(
+                self._read, takewhile(lambda _: self._free_bytes, range(len(self.samples))), hardware.threads
+            ):
+                pass
+        self._free_bytes /= hardware.workers
 
     def _view(self, number: int, progress: float) -> View:
         rng = np.random.default_rng([self.seed, 0, number])
@@ -150,9 +197,9 @@ class Batches(torch.utils.data.Dataset[Batch]):
             image = image.resize(size, Image.Resampling.BILINEAR)
         labels = replace(sample.boxes, class_id=np.where(sample.crowd, IGNORED, sample.boxes.class_id))
         view = View(image, moved(labels, np.divide(image.size, (sample.width, sample.height)), (0, 0)))
-        if (cost := 4 * image.width * image.height) <= self._free_bytes:  # Pillow keeps four bytes a pixel
+        if self._free_bytes:
             self._cache[index] = view
-            self._free_bytes -= cost
+            self._free_bytes = max(0, self._free_bytes - 4 * image.width * image.height)  # as Pillow stores it
         return view
 
 

@@ -84,6 +84,16 @@ def using(device: str, threads: int | None, workers: int | None) -> Iterator[Har
             raise MultiboxError("The GPU ran out of memory: start again with a lower --batch or --size.") from error
 
 
+@contextmanager
+def without_cudnn() -> Iterator[None]:
+    """For pictures of many shapes on several threads: cuDNN would make its plans anew for each pair of those."""
+    was_enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = was_enabled
+
+
 def _device(name: str) -> torch.device:
     name = name.strip().lower()
     if not re.fullmatch(r"auto|cpu|cuda(:\d{1,3})?", name):

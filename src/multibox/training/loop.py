@@ -19,9 +19,9 @@ from multibox.metrics.scores import Scores
 from multibox.nets.checkpoint import save_checkpoint
 from multibox.nets.conversion import to_model
 from multibox.nets.network import Scored
-from multibox.training.batches import Batches
+from multibox.training.batches import Batches, echoed
 from multibox.training.folder import LOSS_COLUMNS, Row, RunFolder
-from multibox.training.hardware import Hardware
+from multibox.training.hardware import Hardware, without_cudnn
 from multibox.training.optimiser import learning_rate
 from multibox.training.trainer import Trainer
 from multibox.training.validation import validate
@@ -68,12 +68,15 @@ class Loop:
         started = time.monotonic() - history.seconds
         saved_at, first = history.seconds, (trainer.steps, history.seconds)
         is_estimated, progress = False, self.progress()
-        keys = ((step, self.progress(step)) for step in count(trainer.steps))
+        echo = trainer.recipe.echo
+        keys = ((step // echo, self.progress(step)) for step in count(trainer.steps, echo))
         if progress >= 1 and history.best >= 0:
             return
         with _deferred_signals() as signals:
-            for batch in self.batches.load(keys, self.hardware):
+            for batch in echoed(map(trainer.prepare, self.batches.load(keys, self.hardware)), echo):
                 self._unread.append(trainer.step(batch, progress))
+                if trainer.steps == first[0] + 1:  # filling the cache and compiling would eat the warm-up
+                    started = time.monotonic() - history.seconds
                 history.seconds, must_stop = self.hardware.most(time.monotonic() - started, len(signals))
                 before, progress = progress, self.progress()
                 validates = progress >= 1 or _passes(before, progress, self._validations())
@@ -174,7 +177,8 @@ class Loop:
             detector = Detector.from_model(model, self.hardware.threads)
         else:
             detector = Detector(Scored(network), network.spec, threads=min(4, self.hardware.threads))
-        scores, row = validate(detector, self.val), history.rows[-1]
+        with without_cudnn():
+            scores, row = validate(detector, self.val), history.rows[-1]
         row["map"], row["map50"] = scores.map, scores.metrics["map50"] or 0.0
         can_judge = sum(entry.objects for entry in scores.classes) >= LEAST_OBJECTS_TO_JUDGE
         if is_best := scores.map >= history.best or not can_judge:

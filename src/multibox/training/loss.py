@@ -1,4 +1,4 @@
-"""The two losses, on whole batches: SSD's, and the modern one on decoded boxes.
+"""The losses, on whole batches: SSD's, the modern one on decoded boxes, and that against a teacher.
 
 Nothing here has a shape that depends on the data's values, so a GPU is never made to wait for the processor.
 """
@@ -15,10 +15,11 @@ from multibox.boxes.geometry import area, iou, pairwise_iou, to_centre_size, to_
 from multibox.boxes.matching import BACKGROUND, alignment, match_by_alignment, match_by_centre, match_by_overlap, within
 from multibox.boxes.mining import hard_negatives
 from multibox.spec import Coding
-from multibox.training.batches import Targets
+from multibox.training.batches import Lesson, Targets
 
 BOX_WEIGHT = 2.0
 MOST_PAIRS = 2**24  # of labels and default boxes that are compared at once
+LEAST_TAUGHT = 0.25  # below this score, a teacher's box and keypoints mean nothing
 
 Divisor = Callable[[Tensor], Tensor]  # from this batch's count of positives to what its loss is divided by
 
@@ -88,8 +89,9 @@ def quality_loss(
         steps: (A,) the distance between cells on each default box's map.
         aligned: task-aligned matching; otherwise by centre and size.
     """
-    boxes, scores = decode(offsets, defaults, coding), logits.sigmoid()
+    scores = logits.sigmoid()
     with torch.no_grad():
+        boxes = decode(offsets, defaults, coding)
         match, parts = _aligned if aligned else _centred, _parts(targets, defaults)
         matches = [match(boxes[part], scores[part], targets.part(part), defaults, steps) for part in parts]
         owners, quality = map(torch.cat, zip(*matches, strict=True))
@@ -100,16 +102,54 @@ def quality_loss(
         )
         counted = (owners != BACKGROUND) | ~ignored
     focal = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none") * (scores - wanted).square()
+    points = _of_owners(targets.keypoints, owners)
+    return _weighted(
+        focal.sum(-1) * counted, offsets, goal, points, quality, defaults, coding, keypoint_weight, divisor
+    )
+
+
+def taught_loss(
+    logits: Tensor,
+    offsets: Tensor,
+    lesson: Lesson,
+    defaults: Tensor,
+    coding: Coding,
+    *,
+    keypoint_weight: float = 4.0,
+    divisor: Divisor = at_least_one,
+) -> Losses:
+    """As `quality_loss`, towards a teacher's answers. The focal weight is linear (Wang et al., CrossKD)."""
+    best = lesson.scores.amax(-1)
+    apart = (logits.sigmoid() - lesson.scores).abs()
+    focal = functional.binary_cross_entropy_with_logits(logits, lesson.scores, reduction="none") * apart
+    quality = best * (best > LEAST_TAUGHT)
+    goal = torch.where(quality[..., None] > 0, lesson.boxes, to_corners(defaults))
+    return _weighted(
+        focal.sum(-1), offsets, goal, lesson.keypoints, quality, defaults, coding, keypoint_weight, divisor
+    )
+
+
+def _weighted(
+    focal: Tensor,
+    offsets: Tensor,
+    goal: Tensor,
+    points: Tensor,
+    quality: Tensor,
+    defaults: Tensor,
+    coding: Coding,
+    keypoint_weight: float,
+    divisor: Divisor,
+) -> Losses:
+    """From each default box's class loss, and its box and keypoints to learn, which count by their (B, A) `quality`."""
     count = divisor(quality.sum())
     keypoints = count.new_zeros(())
-    if targets.keypoints.shape[2]:
-        points = _of_owners(targets.keypoints, owners)
+    if points.shape[2]:
         weight = quality[..., None] * points[..., 0].isfinite()
         error = (decode_keypoints(offsets, defaults, coding) - points.nan_to_num()).abs().mean(-1)
         keypoints = (error / area(goal).sqrt()[..., None] * weight).sum() / divisor(weight.sum())
     return Losses(
-        (focal.sum(-1) * counted).sum() / count,
-        BOX_WEIGHT * (distance_iou_loss(boxes, goal) * quality).sum() / count,
+        focal.sum() / count,
+        BOX_WEIGHT * (distance_iou_loss(decode(offsets, defaults, coding), goal) * quality).sum() / count,
         keypoint_weight * keypoints,
     )
 
@@ -144,6 +184,8 @@ def _aligned(boxes: Tensor, scores: Tensor, targets: Targets, defaults: Tensor, 
 
 def _parts(targets: Targets, defaults: Tensor) -> list[slice]:
     """Usually the whole batch; a few pictures at a time where a crowd has padded them all to its length."""
+    if torch.compiler.is_compiling():  # the pairs are then never stored
+        return [slice(None)]
     size = max(1, MOST_PAIRS // (max(targets.boxes.shape[1], targets.ignored.shape[1]) * len(defaults)))
     return [slice(start, start + size) for start in range(0, len(targets.boxes), size)]
 

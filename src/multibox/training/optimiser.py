@@ -21,14 +21,26 @@ class Optimisers(list[torch.optim.Optimizer]):
     def param_groups(self) -> list[dict[str, Any]]:
         return [group for optimiser in self for group in optimiser.param_groups]
 
+    def set_rate(self, rate: float) -> None:
+        for group in self.param_groups:
+            if isinstance(group["lr"], torch.Tensor):
+                group["lr"].fill_(rate * group["share"])
+            else:
+                group["lr"] = rate * group["share"]
+
     def step(self) -> None:
         for optimiser in self:
             optimiser.step()
 
+    def load_state_dicts(self, states: list[dict[str, Any]]) -> None:
+        """The groups' settings stay, since they depend on the device."""
+        for optimiser, saved in zip(self, states, strict=True):
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": saved["state"]})
+
 
 def make_optimisers(network: Network, recipe: Recipe, dtype: torch.dtype) -> Optimisers:
     """Optimisers that between them hold the trainable weights. Each group's `share` multiplies the learning rate."""
-    backbone = set(network.backbone.parameters())
+    backbone, on_gpu = set(network.backbone.parameters()), next(network.parameters()).is_cuda
     layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
     biases = {layer.bias for layer in layers}
     # Muon is for hidden layers that mix channels. Output layers have a bias; those before a batch norm have none.
@@ -44,10 +56,11 @@ def make_optimisers(network: Network, recipe: Recipe, dtype: torch.dtype) -> Opt
     usual: list[dict[str, Any]] = []
     for_muon: list[dict[str, Any]] = []
     for (is_muon, share, decay), weights in groups.items():
-        (for_muon if is_muon else usual).append({"params": weights, "share": share, "weight_decay": decay})
+        rate = weights[0].new_zeros(()) if on_gpu else 0.0  # a CUDA graph would keep a plain number for good
+        (for_muon if is_muon else usual).append({"params": weights, "lr": rate, "share": share, "weight_decay": decay})
     if recipe.optimiser == "sgd":
-        return Optimisers([torch.optim.SGD(usual, recipe.rate, momentum=0.9, foreach=True)])
-    adamw = torch.optim.AdamW(usual, recipe.rate, fused=True)
+        return Optimisers([torch.optim.SGD(usual, recipe.rate, momentum=0.9, foreach=not on_gpu, fused=on_gpu)])
+    adamw = torch.optim.AdamW(usual, recipe.rate, fused=True, capturable=on_gpu)
     return Optimisers([adamw, Muon(for_muon, dtype)] if for_muon else [adamw])
 
 
@@ -86,8 +99,9 @@ class Muon(torch.optim.Optimizer):
                 velocity.lerp_(gradients, 1 - group["momentum"])
                 updates = self._orthogonal(gradients.lerp_(velocity, group["momentum"])).float().view(-1, *shape)
                 scale = 0.2 * math.sqrt(max(gradients.shape[1:]))
-                for weight, update in zip(weights, updates, strict=True):
-                    weight.mul_(1 - group["lr"] * group["weight_decay"]).add_(update, alpha=-group["lr"] * scale)
+                kept = 1 - group["lr"] * group["weight_decay"]
+                for weight, change in zip(weights, updates * (group["lr"] * scale), strict=True):
+                    weight.mul_(kept).sub_(change)
 
     def _orthogonal(self, matrices: torch.Tensor) -> torch.Tensor:
         """(N, R, C) with every singular value moved near 1."""

@@ -8,7 +8,12 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from multibox.errors import UsageError
 
-SSD_OPTIONS = ("ratios", "atrous", "maps", "scales", "width")
+_SSDS = ("ssd300", "ssd512", "ssdlite")
+NETWORK_OPTIONS = {  # and the families that have each; a timm backbone makes a network of the family objects
+    **dict.fromkeys(("ratios", "atrous", "maps", "scales"), _SSDS),
+    "width": (*_SSDS, "objects"),
+    "sides": ("objects",),
+}
 BUDGETS = ("minutes", "epochs", "steps")
 
 
@@ -18,12 +23,13 @@ class Recipe:
 
     model: str = "objects"
     pretrained: bool = True
-    size: int | None = None  # None: the model's own, as for the SSD options below
+    size: int | None = None  # None: the model's own, as for the rest of this group
     ratios: tuple[float, ...] | None = None
     atrous: bool | None = None
     maps: int | None = None
     scales: str | tuple[float, ...] | None = None
     width: float | None = None
+    sides: tuple[float, float, float] | None = None
 
     minutes: float | None = None  # one of the three budgets is set
     epochs: float | None = 100
@@ -34,10 +40,12 @@ class Recipe:
     val_split: str | None = None
     validations: int = 10
     repeats: int = 1
+    echo: int = 1
 
     matching: Literal["aligned", "centre", "overlap"] = "centre"  # overlap comes with SSD's loss
     boundary_boxes: bool = True
     keypoint_weight: float = 4.0
+    teacher: str | None = None
 
     augmentation: Literal["mosaic", "paper", "patch", "flip"] = "mosaic"
     flip: bool = True
@@ -64,6 +72,7 @@ class Recipe:
     average: float = 0.998
     freeze: int = 4
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    compile: bool = False
 
     @classmethod
     def require_known(cls, names: Iterable[str]) -> None:
@@ -101,6 +110,8 @@ class Recipe:
             raise UsageError(f"zoom must be the least and then the most, not {list(self.zoom)}.")
         if not self.boundary_boxes and self.matching != "overlap":
             raise UsageError("boundary_boxes is a switch of the paper's method: use an SSD recipe with it.")
+        if self.teacher and self.matching == "overlap":
+            raise UsageError("The paper's method takes no teacher: use the modern recipe.")
 
     def total_steps(self, pictures: int) -> int | None:
         """None if the budget is in minutes."""
@@ -113,7 +124,9 @@ _LIMITS: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("mosaic", "focus", "dim", "plain_end", "drops", "average"), (0, 1)),
     **dict.fromkeys(("size", "crop"), (32, 4096)),
     "batch": (2, 65536),  # batch norm cannot train on a single cell
-    "repeats": (1, 100),
+    **dict.fromkeys(("repeats", "echo"), (1, 100)),
+    "width": (0.01, 4),
+    "sides": (1, 4096),
     "seed": (0, 2**63),
     "colour": (0, 2),
     "zoom": (0.05, 20),
@@ -152,7 +165,7 @@ RECIPES = {
         mosaic=0.7,
         zoom=(0.25, 2.5),
         focus=0.8,
-        rotation=40,
+        rotation=100,
         dim=0.1,
         crop=320,
         first_scale=0.8,

@@ -32,7 +32,7 @@ from multibox.training.validation import validate
 
 PROBLEMS_SHOWN = 10
 TILES = 12
-RESUME_MAY_CHANGE = (*BUDGETS, "rate", "precision", "clip", "validations")
+RESUME_MAY_CHANGE = (*BUDGETS, "rate", "precision", "clip", "validations", "compile")
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,7 +150,7 @@ class Run:
         batches = Batches(
             splits.train,
             Augmenter(recipe, spec.input, find_mirror(dataset, recipe, self.say)),
-            self.cache_bytes / max(1, hardware.workers),
+            self.cache_bytes,
             share=slice(hardware.rank, None, hardware.processes),
             threads=1 if hardware.workers else hardware.threads,
         )

@@ -15,7 +15,7 @@ from multibox.nets.families import FAMILIES, build
 from multibox.nets.network import Network
 from multibox.nets.pyramid import BACKGROUND_LOGIT, PyramidNetwork
 from multibox.nets.ssd import SSD
-from multibox.training.recipe import SSD_OPTIONS, Recipe
+from multibox.training.recipe import NETWORK_OPTIONS, Recipe
 from multibox.zoo.resolve import entry_of, model_path, pytorch_path
 
 _PYRAMIDS = ("face", "objects")
@@ -34,7 +34,7 @@ class Start:
         self.options: dict[str, Any] = {}
         self.family = model.strip().lower()
         if entry_of(model) or Path(model).expanduser().is_file():
-            self.source = read_checkpoint(_trainable_file(model))[0]
+            self.source = read_checkpoint(trainable_file(model))[0]
             self.family, self.options = self.source.family, self.source.options
         elif self.family not in FAMILIES:
             self.family, self.options = "objects", {"backbone": _timm_name(model)}
@@ -63,10 +63,12 @@ class Start:
 
     def _options(self, recipe: Recipe, dataset: Dataset) -> dict[str, Any]:
         is_paper = recipe.matching == "overlap"
-        given = {name: value for name in SSD_OPTIONS if (value := getattr(recipe, name)) is not None}
-        if self.family in _PYRAMIDS and (given or is_paper):
-            setting = next(iter(given), "The paper's matching")
-            raise UsageError(f"{setting} is for ssd300, ssd512 and ssdlite, not for {recipe.model}.")
+        given = {name: value for name in NETWORK_OPTIONS if (value := getattr(recipe, name)) is not None}
+        if self.family in _PYRAMIDS and is_paper:
+            raise UsageError(f"The paper's matching is for ssd300, ssd512 and ssdlite, not for {recipe.model}.")
+        for name, families in NETWORK_OPTIONS.items():
+            if name in given and self.family not in families:
+                raise UsageError(f"{name} is for {', '.join(families)}, not for {recipe.model}.")
         if self.family not in _PYRAMIDS:
             given |= {"activation": "softmax" if is_paper else "sigmoid", "spare_classes": 0}
         if recipe.size:
@@ -75,7 +77,7 @@ class Start:
         return self.options | given | {"classes": list(dataset.classes), "keypoints": keypoints}
 
 
-def _trainable_file(model: str) -> Path:
+def trainable_file(model: str) -> Path:
     entry = entry_of(model)
     is_built_in = entry and entry.url is None
     if not is_built_in and Path(entry.file if entry else model).suffix.lower() in (".onnx", ".tflite"):

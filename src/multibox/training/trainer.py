@@ -1,7 +1,8 @@
 """One training step, and the state that it changes. One process and many share this code."""
 
 import copy
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
@@ -11,12 +12,14 @@ from multibox.boxes.defaults import box_counts, default_boxes
 from multibox.boxes.geometry import to_corners
 from multibox.nets.network import Network
 from multibox.spec import FeatureMap
-from multibox.training.batches import Batch
+from multibox.training.batches import Batch, Lesson, Targets
 from multibox.training.depthwise import speed_up_depthwise
 from multibox.training.hardware import working_dtype
-from multibox.training.loss import Losses, at_least_one, multibox_loss, quality_loss
+from multibox.training.loss import at_least_one, multibox_loss, quality_loss, taught_loss
 from multibox.training.optimiser import learning_rate, make_optimisers
 from multibox.training.recipe import Recipe
+from multibox.training.replay import Replayer
+from multibox.training.teacher import Teacher
 
 
 class Trainer:
@@ -49,50 +52,78 @@ class Trainer:
             [tensor for tensor in model.state_dict().values() if tensor.is_floating_point()]
             for model in (network, self.average)
         )
-        self._forward: nn.Module = network
+        self._forward: Callable[..., Any] = network
         if distributed.is_initialized():
             self._forward = nn.parallel.DistributedDataParallel(network)
+        self._teacher: Callable[..., Lesson] | None = None
+        if recipe.teacher:
+            self._teacher = Teacher(recipe, network.spec).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._judge = self._losses
+        if recipe.compile:  # apart, since only the loss meets shapes that keep changing
+            self._forward, self._judge = torch.compile(self._forward), torch.compile(self._judge)
+            self._teacher = None if self._teacher is None else torch.compile(self._teacher)
+        # Scaling float16's gradients, and sharing them among processes, both wait for values from the GPU.
+        self._replays = device.type == "cuda" and not self._scaler.is_enabled() and not distributed.is_initialized()
+        self._update = Replayer(self._learn) if self._replays else self._learn
+
+    def prepare(self, batch: Batch) -> Batch:
+        """The batch on the device, with the teacher's lesson, for any number of steps."""
+        images, targets, _ = batch.map(lambda tensor: tensor.to(self.device, non_blocking=True))
+        lesson = None if self._teacher is None else self._run(self._teacher, images, self._grid(images)[0])
+        return Batch(images, targets.widened() if self._replays else targets, lesson)
 
     def step(self, batch: Batch, progress: float) -> Tensor:
-        """Learn from one batch, at `progress` from 0 to 1 through the run. Returns the `Losses`, on the device."""
+        """Learn from a prepared batch, at `progress` from 0 to 1 in the run. Gives the `Losses`, on the device."""
+        self._optimisers.set_rate(learning_rate(self.recipe, self.steps, progress))
+        losses = self._update(batch)
+        # Early on, the average reaches back over only about a twentieth of the steps so far.
+        torch._foreach_lerp_(self._averaged, self._live, max(1 - self.recipe.average, 20 / (self.steps + 20)))
+        self.steps += 1
+        return losses
+
+    def _learn(self, batch: Batch) -> Tensor:
         self.network.zero_grad()
-        losses = torch.stack(self.losses(batch))
+        logits, offsets = (output.float().contiguous() for output in self._run(self._forward, batch.images))
+        for table in batch.targets if self.recipe.compile else ():
+            torch._dynamo.maybe_mark_dynamic(table, 1)
+        losses = self._judge(logits, offsets, batch.targets, batch.lesson, *self._grid(batch.images))
         self._scaler.scale(losses.sum()).backward()
         self._scaler.unscale_(self._optimisers)
         if self.recipe.clip:
             nn.utils.clip_grad_norm_(self._trainable, self.recipe.clip, foreach=True)
-        rate = learning_rate(self.recipe, self.steps, progress)
-        for group in self._optimisers.param_groups:
-            group["lr"] = rate * group["share"]
         self._scaler.step(self._optimisers)
         self._scaler.update()
-        # Early on, the average reaches back over only about a twentieth of the steps so far.
-        torch._foreach_lerp_(self._averaged, self._live, max(1 - self.recipe.average, 20 / (self.steps + 20)))
-        self.steps += 1
         return losses.detach()
 
-    def losses(self, batch: Batch) -> Losses:
-        images, targets = batch.images.to(self.device, non_blocking=True), batch.targets.to(self.device)
+    def _run(self, network: Callable[..., Any], images: Tensor, *more: Tensor) -> Any:
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            logits, offsets = self._forward(images.permute(0, 3, 1, 2).float())
-        logits, offsets = logits.float().contiguous(), offsets.float().contiguous()
-        spec, matching = self.network.spec, self.recipe.matching
-        defaults, steps, inside = _grid(spec.maps, *images.shape[1:3], self.device)
-        if matching == "overlap":
-            usable = None if self.recipe.boundary_boxes else inside
-            return multibox_loss(logits, offsets, targets, defaults, spec.coding, usable=usable, divisor=_mean_count)
-        aligned, weight = matching == "aligned", self.recipe.keypoint_weight
-        return quality_loss(
-            logits,
-            offsets,
-            targets,
-            defaults,
-            steps,
-            spec.coding,
-            aligned=aligned,
-            keypoint_weight=weight,
-            divisor=_mean_count,
-        )
+            return network(images.permute(0, 3, 1, 2).float(), *more)
+
+    def _grid(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return _grid(self.network.spec.maps, *images.shape[1:3], self.device)
+
+    def _losses(
+        self,
+        logits: Tensor,
+        offsets: Tensor,
+        targets: Targets,
+        lesson: Lesson | None,
+        defaults: Tensor,
+        steps: Tensor,
+        inside: Tensor,
+    ) -> Tensor:
+        recipe, coding = self.recipe, self.network.spec.coding
+        if recipe.matching == "overlap":
+            usable = None if recipe.boundary_boxes else inside
+            return torch.stack(
+                multibox_loss(logits, offsets, targets, defaults, coding, usable=usable, divisor=_mean_count)
+            )
+        shared: dict[str, Any] = {"keypoint_weight": recipe.keypoint_weight, "divisor": _mean_count}
+        aligned = recipe.matching == "aligned"
+        losses = torch.stack(quality_loss(logits, offsets, targets, defaults, steps, coding, aligned=aligned, **shared))
+        if lesson is None:
+            return losses
+        return losses + torch.stack(taught_loss(logits, offsets, lesson, defaults, coding, **shared))
 
     def is_finite(self) -> bool:
         return bool(nn.utils.get_total_norm(self._live + self._averaged, torch.inf).isfinite())
@@ -109,8 +140,7 @@ class Trainer:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps = state["steps"]
         self.network.load_state_dict(state["weights"])
-        for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=True):
-            optimiser.load_state_dict(saved)
+        self._optimisers.load_state_dicts(state["optimisers"])
         if state["scaler"]:
             self._scaler.load_state_dict(state["scaler"])
 
@@ -144,7 +174,7 @@ def _mean_count(count: Tensor) -> Tensor:
     return at_least_one(count) / distributed.get_world_size()
 
 
-@lru_cache(maxsize=16)
+@cache  # for good: a CUDA graph keeps only the addresses
 def _grid(maps: tuple[FeatureMap, ...], height: int, width: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
     """The default boxes, the step of each one's map, and whether each is wholly inside the input."""
     defaults = torch.tensor(default_boxes(maps, height, width))
