@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from multibox.jobs.evaluate import evaluate
 from multibox.jobs.evaluate_classes import map_classes
 from multibox.labels.dataset import Dataset, Sample
 from multibox.labels.readers import read_dataset
+from multibox.zoo.resolve import model_path
 
 BOXES = [[0, 0, 20, 20], [30, 30, 60, 50]]
 
@@ -181,3 +183,20 @@ def test_real_labels_score_one_against_themselves(data, tmp_path, name):
     records = ({"source": str(s.image), "detections": s.boxes.to_list(dataset.classes)} for s in dataset.samples)
     (tmp_path / "p.jsonl").write_text("\n".join(map(json.dumps, records)))
     assert evaluate(dataset, predictions=tmp_path / "p.jsonl").map == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("trained", "split", "scored", "note"),
+    [(4, None, 2, "4 of the 6 pictures, so those are left out"), (4, "all", 6, "lower"), (6, None, 6, "lower")],
+)
+def test_a_runs_model_is_not_scored_on_its_training_pictures_unasked(pets, tmp_path, trained, split, scored, note):
+    (tmp_path / "run").mkdir()
+    model = shutil.copy(model_path("objects"), tmp_path / "run/best.onnx")
+    record = tmp_path / "run/split.json"
+    record.write_text(json.dumps({"train": [str(sample.image) for sample in pets.samples[:trained]]}))
+    unsplit = replace(pets, splits={"all": pets.samples})
+    result = evaluate(unsplit, model, split=split, size=64)
+    assert result.images == scored
+    assert note in result.notes[0]
+    record.write_text("[1, 2]")
+    assert evaluate(unsplit, model, size=64).images == 6

@@ -1,5 +1,6 @@
 """Score a model, or its saved detections, on labelled pictures."""
 
+import json
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -20,6 +21,7 @@ from multibox.labels.readers import read_dataset
 from multibox.metrics.protocols import Protocol, find_protocol
 from multibox.metrics.scores import Scores
 from multibox.metrics.scoring import score
+from multibox.zoo.resolve import model_path
 
 if TYPE_CHECKING:
     from multibox.detector import Detector
@@ -77,6 +79,7 @@ def evaluate(
         model: a name, a path, or a `Detector`, which is used as it is.
         predictions: a COCO results file, or the JSONL that `detect` writes.
         split: by default test, else val, else all; saved predictions choose the split that they cover.
+            Unless it is named, a model in its run's folder is not scored on the pictures that it was trained on.
         protocol: voc07, voc, coco or wider; by default the one that goes with the label format.
         confidence: leave out detections below this; by default 0.01 for a model, and none of the saved ones.
         max_detections: the model's limit for a picture, and COCO's cap for a class in a picture.
@@ -101,8 +104,8 @@ def evaluate(
     dataset = data if isinstance(data, Dataset) else read_dataset(data)
     scored = _chosen_classes(dataset.classes, classes)
     saved = None if predictions is None else SavedDetections(predictions, dataset, split, rename)
-    split = split or _default_split(dataset, saved.samples if saved else ())
-    samples = dataset.split(split)
+    named, split = bool(split), split or _default_split(dataset, saved.samples if saved else ())
+    samples, run_notes = _unseen(dataset.split(split), split, named, model)
     if not any(scored[sample.boxes.class_id].any() for sample in samples):
         raise LabelError(f"The {split} split has no labelled objects to score. Choose another with --split.")
     rules = find_protocol(protocol or _usual_protocol(dataset, samples), max_detections)
@@ -122,7 +125,7 @@ def evaluate(
             result = score_detector(
                 detector, kept, dataset.classes, rules, confidence=lowest, rename=rename, only=scored, advance=advance
             )
-    result = replace(result, split=split, notes=[*_data_notes(dataset, result), *result.notes])
+    result = replace(result, split=split, notes=[*run_notes, *_data_notes(dataset, result), *result.notes])
     if out is not None:
         from multibox.jobs.evaluate_report import write_report
 
@@ -226,6 +229,29 @@ def _default_split(dataset: Dataset, predicted: Collection[Sample]) -> str:
 
     others = list(dataset.splits) if predicted or len(dataset.splits) == 1 else []
     return next(filter(covers, (*_SPLITS_TO_SCORE, *others)), UNSPLIT)
+
+
+def _unseen(samples: list[Sample], split: str, named: bool, model: object) -> tuple[list[Sample], list[str]]:
+    """The samples to score and what to say of them. A split that was named stays whole, as does one with no others."""
+    trained = _trained_on(model)
+    unseen = [sample for sample in samples if os.path.realpath(sample.image) not in trained] if trained else samples
+    if len(unseen) == len(samples):
+        return samples, []
+    fact = f"The model was trained on {len(samples) - len(unseen):,} of the {len(samples):,} pictures"
+    if named or not any(len(sample.boxes) for sample in unseen):
+        return samples, [f"{fact}, so it will score lower on new ones."]
+    return unseen, [f"{fact}, so those are left out. To score them too, pass --split {split}."]
+
+
+def _trained_on(model: object) -> set[str]:
+    """The real paths of the training pictures, if the model is still in the folder that `train` wrote."""
+    if not isinstance(model, str | os.PathLike):
+        return set()
+    record = model_path(model).with_name("split.json")
+    try:
+        return set(map(os.path.realpath, json.loads(record.read_bytes())["train"]))
+    except (OSError, ValueError, LookupError, TypeError):  # there is none, or it is another program's
+        return set()
 
 
 def _usual_protocol(dataset: Dataset, samples: Sequence[Sample]) -> str:
