@@ -160,3 +160,29 @@ def test_a_stopped_scan_continues(detect, format):
     assert "1 of them from the stopped scan" in detect("photos", "--out", "r", "--format", format).stderr
     assert Path("r").read_text() == detect("photos", "--format", format).stdout
     assert not Path("r.partial").exists()
+
+
+def test_a_globs_suffix_matches_in_any_case(detect):
+    FACE.save("photos/trip/b.jpg")
+    for pattern in "photos/**/*.jpg", "photos/**/*.JPG", "photos/**/*.[jJ][pP][gG]":
+        assert list(records(detect(pattern, "--format", "jsonl"))) == ["photos/a.JPG", "photos/trip/b.jpg"]
+
+
+@pytest.mark.parametrize("folder", ["@eaDir", "$RECYCLE.BIN"])
+def test_a_drives_own_folders_are_left_out_unless_named(detect, folder):
+    Path("photos", folder).mkdir()
+    FACE.save(f"photos/{folder}/thumb.jpg")
+    assert len(records(detect("photos", "photos/**/*.jpg", "--format", "jsonl"))) == 3
+    for source in f"photos/{folder}", f"photos/{folder}/*.jpg":
+        assert list(records(detect(source, "--format", "jsonl"))) == [f"photos/{folder}/thumb.jpg"]
+
+
+def test_raw_files_are_counted_and_never_read_by_their_preview(detect, cli):
+    FACE.save("photos/a.DNG", "TIFF")
+    Path("photos/b.jxl").write_bytes(b"\xff\x0a")
+    for result in detect("photos"), cli("blur", "photos", "--out", "hidden", "--size", 160):
+        assert result.exit_code == 0
+        assert "2 passed over" in result.stderr
+    named = detect("photos/a.DNG")
+    assert named.exit_code == 1
+    assert "export it as JPEG" in named.stderr

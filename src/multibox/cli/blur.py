@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from multibox.cli.console import print_table, progress_to, say
+from multibox.cli.console import print_table, progress_to, say, say_passed_over
 from multibox.cli.options import ClassesOption, DeviceOption, ModelOption, ThreadsOption, class_names, download
 from multibox.outputs.text import printable
 
@@ -74,6 +74,7 @@ def blur_command(
     elif written:
         failed = f"; {len(summary.failed)} failed, and got no copy" if summary.failed else ""
         say(f"Wrote {written} {'file' if written == 1 else 'files'} to {printable(str(out))}{failed}.")
+    say_passed_over(summary.passed_over)
     if summary.failed:
         raise Exit(1)
 

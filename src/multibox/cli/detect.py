@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from multibox.cli.console import progress_to, say
+from multibox.cli.console import progress_to, say, say_passed_over
 from multibox.cli.options import (
     ClassesOption,
     CoarseOption,
@@ -117,5 +117,6 @@ def detect_command(
         seen = [f"{summary.pictures} pictures"] * (summary.videos < summary.total)
         seen += [f"{summary.frames} frames of video"] * (summary.videos > 0)
         say(f"{summary.detections} found in {' and '.join(seen)}{resumed}{failed}.")
+    say_passed_over(summary.passed_over)
     if summary.failed:
         raise Exit(1)

@@ -45,6 +45,7 @@ class Blurred:
 @dataclass(slots=True)
 class BlurSummary:
     files: list[Blurred] = field(default_factory=list)
+    passed_over: int = 0  # camera raw and JPEG XL files in folders and globs
 
     @property
     def failed(self) -> list[Blurred]:
@@ -97,14 +98,15 @@ def blur(
     if boxes is not None and save_boxes is not None:
         raise UsageError("Boxes are either saved or read, not both.")
     search = Search(model if isinstance(model, Detector) else load(model), confidence, size, classes)
-    files = expand_sources(named, videos=True)
+    unread: set[str] = set()
+    files = expand_sources(named, videos=True, unread=unread)
     if clear and len(files) > 1:
         raise UsageError("A track's id belongs to one file: to leave one clear, give one input.")
     saved = None if boxes is None else SavedBoxes(boxes)
     target_of = Targets(named, files).blurred(Path(out), boxes, save_boxes)
     encoding = {"sound": sound, "crf": crf, "preset": preset}
 
-    summary = BlurSummary()
+    summary = BlurSummary(passed_over=len(unread))
 
     def report(share: float) -> None:
         if progress:

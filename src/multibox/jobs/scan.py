@@ -43,6 +43,7 @@ class ScanSummary:
     pictures: int = 0  # those that could be read
     frames: int = 0
     progress: float = 0  # `done`, with the finished share of the video in hand
+    passed_over: int = 0  # camera raw and JPEG XL files in folders and globs, which are not in the total
 
 
 def scan(
@@ -89,7 +90,8 @@ def scan(
     detector.spec.class_ids(classes)  # a wrong name stops the scan before anything is written
     given = [sources] if isinstance(sources, str | os.PathLike | int) else sources
     named = [name_of(source) if isinstance(source, int) else source for source in given]
-    files = expand_sources(named, videos)
+    unread: set[str] = set()
+    files = expand_sources(named, videos, unread)
     job.videos, job.video_options = set(filter(is_video, files)), video or VideoOptions()
     lines = (job.videos and writer.video_lines) or writer.lines
     if writer.file_for_each_picture and out is None and (len(files) > 1 or job.videos):
@@ -101,7 +103,7 @@ def scan(
     job.drawn_of = targets.drawn(Path(draw)) if draw is not None else None
     job.crop_of = targets.crops(Path(crops)) if crops is not None else None
 
-    summary = ScanSummary(len(files), videos=len(job.videos))
+    summary = ScanSummary(len(files), videos=len(job.videos), passed_over=len(unread))
     with ExitStack() as stack:
         journal = None
         if out is not None and not is_stream(out):

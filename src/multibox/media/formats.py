@@ -9,6 +9,8 @@ from PIL import Image, ImageFile
 IMAGE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .apng .webp .heic .heif .hif .avif .tif .tiff .gif .bmp .ppm .pgm .pbm".split()  # noqa: SIM905
 )
+# Photos that are not read: camera raw, and JPEG XL.
+UNREAD_SUFFIXES = frozenset(".dng .cr2 .cr3 .nef .nrw .arw .raf .orf .rw2 .pef .srw .jxl".split())  # noqa: SIM905
 # Pillow knows more, but some of those run other programs. Each plugin is imported only when it is reached.
 _PLUGINS = {
     "JPEG": "Jpeg",

@@ -13,7 +13,7 @@ from PIL import ExifTags, Image
 
 from multibox.errors import ImageError
 from multibox.files import PathLike
-from multibox.media.formats import format_of, heic_pixels, open_header
+from multibox.media.formats import UNREAD_SUFFIXES, format_of, heic_pixels, open_header
 
 ImageSource = PathLike | bytes | bytearray | memoryview | Image.Image | np.ndarray
 MAX_PIXELS = 256_000_000  # the largest phone photos have 200 million
@@ -100,6 +100,9 @@ def opened_image(source: ImageSource, verify: bool = True) -> Iterator[Image.Ima
             return
         with Path(name).open("rb") if is_path else io.BytesIO(source) as file:  # type: ignore[arg-type]
             kind = format_of(file)
+            # Most raw files pass for TIFF, and would give their small preview.
+            if kind in (None, "TIFF") and Path(name).suffix.lower() in UNREAD_SUFFIXES:
+                raise ImageError(f"{name} is camera raw or JPEG XL, which is not read: export it as JPEG first.")
             if kind is None:
                 cause = "not a JPEG, PNG, WebP, HEIC, AVIF, TIFF, GIF or BMP picture" if file.read(1) else "empty"
                 raise ImageError(f"{name} is {cause}.")
