@@ -6,8 +6,18 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import overload
 
 PathLike = str | os.PathLike[str]
+
+
+@overload
+def home_expanded(path: PathLike) -> str: ...
+@overload
+def home_expanded(path: None) -> None: ...
+def home_expanded(path: PathLike | None) -> str | None:
+    """Python, and a shell after `--out=`, leave a leading ~ as it is, and writing there would make a folder named ~."""
+    return None if path is None else os.path.expanduser(path)  # noqa: PTH111 (pathlib raises for an unknown user)
 
 
 def is_stream(path: PathLike) -> bool:

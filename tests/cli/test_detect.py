@@ -130,6 +130,7 @@ def test_filters(detect):
         ("photos --draw one.jpg", "give a folder"),
         ("photos --format yolo", "give a folder"),
         ("photos/a.JPG photos/a.png --format yolo --out labels", "would both be written"),
+        ("photos --out faces.xlsx", "one of .txt, .jsonl"),
         ("photos --format xml", "choose from"),
         ("photos --class cat", "no class 'cat'"),
         ("photos --confidence 50", "from 0 to 1"),
@@ -186,3 +187,15 @@ def test_raw_files_are_counted_and_never_read_by_their_preview(detect, cli):
     named = detect("photos/a.DNG")
     assert named.exit_code == 1
     assert "export it as JPEG" in named.stderr
+
+
+def test_a_leading_tilde_is_the_home_folder_for_every_output(detect, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    detect("photos", "--out=~/r.jsonl", "--draw=~/drawn", "--crops=~/crops")
+    cli("blur", "photos", "--size", 160, "--out=~/hidden", "--save-boxes=~/boxes.jsonl")
+    detect("photos", "--format", "coco-dataset", "--out", "set.json")
+    cli("check", "set.json", "--out=~/check")
+    cli("eval", "set.json", "--predictions=~/r.jsonl", "--out=~/report")
+    assert not Path("~").exists()
+    written = {path.name for path in Path("home").iterdir()}
+    assert written == {"r.jsonl", "drawn", "crops", "hidden", "boxes.jsonl", "check", "report"}

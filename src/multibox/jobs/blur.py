@@ -12,7 +12,7 @@ import numpy as np
 
 from multibox.detector import Detector, load
 from multibox.errors import ImageError, LabelError, UsageError
-from multibox.files import PathLike, atomic_path, stops_all_writing, write_atomically
+from multibox.files import PathLike, atomic_path, home_expanded, stops_all_writing, write_atomically
 from multibox.jobs.blur_boxes import SavedBoxes, box_lines
 from multibox.jobs.blur_picture import cover_pages, search_pages
 from multibox.jobs.blur_search import Search
@@ -91,6 +91,7 @@ def blur(
         progress: called with the inputs done, a video's in fractions, and their total.
     """
     masking = Masking(style, margin)
+    out, boxes, save_boxes = home_expanded(out), home_expanded(boxes), home_expanded(save_boxes)
     named = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     for source in named:
         if not is_file(source):

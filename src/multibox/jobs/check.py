@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from multibox.errors import ImageError, UsageError
-from multibox.files import PathLike
+from multibox.files import PathLike, home_expanded
 from multibox.jobs.check_repeats import Repeat, RepeatFinder, fingerprint
 from multibox.jobs.check_sizes import DefaultBoxFit, fit_default_boxes
 from multibox.jobs.progress import Progress
@@ -96,6 +96,7 @@ def check(
         threads: by default, the cores that the process may use.
         progress: called with a description and a total; its context gives the function that counts one picture.
     """
+    out = home_expanded(out)
     if out is not None and Path(out).is_file():
         raise UsageError(f"{out} is a file, but the report needs a folder.")
     if threads is not None and threads < 1:

@@ -12,7 +12,7 @@ import numpy as np
 
 from multibox.detections import Detections
 from multibox.errors import ImageError, LabelError, UsageError
-from multibox.files import PathLike
+from multibox.files import PathLike, home_expanded
 from multibox.jobs.evaluate_classes import listed, map_classes, require_shared_class
 from multibox.jobs.evaluate_saved import SavedDetections
 from multibox.jobs.progress import Progress
@@ -97,6 +97,7 @@ def evaluate(
         unused := [name for name, v in load_options.items() if v is not None]
     ):
         raise UsageError(f"{listed(unused)} can only be set for a model that is given by its name or path.")
+    out, predictions = home_expanded(out), home_expanded(predictions)
     if out is not None and Path(out).is_file():
         raise UsageError(f"{out} is a file, but the report needs a folder.")
     find_protocol(protocol or "voc", max_detections)  # a slip of the keyboard should not wait for the labels

@@ -16,7 +16,7 @@ from multibox.boxes.geometry import longer_side
 from multibox.detections import Detections
 from multibox.detector import Detector, Result, load
 from multibox.errors import ImageError, UsageError, require_extra
-from multibox.files import PathLike, atomic_path, is_stream, stops_all_writing, write_atomically
+from multibox.files import PathLike, atomic_path, home_expanded, is_stream, stops_all_writing, write_atomically
 from multibox.jobs.scan_journal import Journal, open_journal
 from multibox.jobs.scan_video import VideoOptions, scan_video
 from multibox.jobs.targets import CLASS_LIST, Targets
@@ -30,6 +30,9 @@ from multibox.outputs.text import printable
 from multibox.outputs.writers import WRITERS, Writer
 from multibox.parallel import ordered_map
 from multibox.spec import ModelSpec
+
+# JSON Lines under one of these names would be a file that its program cannot open.
+_OTHER_DATA_SUFFIXES = ".xlsx .xls .ods .tsv .parquet .xml .yaml .yml .html .pdf .db .sqlite .npy .npz .pkl".split()  # noqa: SIM905
 
 
 @dataclass(slots=True)
@@ -84,6 +87,7 @@ def scan(
         raise UsageError("Sizes must be 0 or more, with the least first, and the crop margin from 0 to 100.")
     if ray:
         require_extra("ray", "A scan on Ray")
+    out, draw, crops = home_expanded(out), home_expanded(draw), home_expanded(crops)
     writer = _writer(format, out)
     detector = model if isinstance(model, Detector) else load(model)
     job = _Job(detector, detector.spec.threshold(confidence), classes, (min_size, max_size), crop_margin, ray)
@@ -128,7 +132,10 @@ def scan(
 def _writer(name: str | None, out: PathLike | None) -> Writer:
     if name is None:
         suffix = ".txt" if out is None else Path(out).suffix.lower()
-        return next((writer for writer in WRITERS.values() if suffix in writer.suffixes), WRITERS["jsonl"])
+        by_suffix = {suffix: writer for writer in WRITERS.values() for suffix in writer.suffixes}
+        if suffix in _OTHER_DATA_SUFFIXES:
+            raise UsageError(f"Results cannot be written as {suffix}: end the name with one of {', '.join(by_suffix)}.")
+        return by_suffix.get(suffix, WRITERS["jsonl"])
     if name.lower() not in WRITERS:
         raise UsageError(f"There is no format {name!r}: choose from {', '.join(WRITERS)}.")
     return WRITERS[name.lower()]
