@@ -182,3 +182,14 @@ def test_threads_respect_a_containers_quota(tmp_path, monkeypatch, quota, cores)
     monkeypatch.setattr(parallel, "CGROUP", tmp_path)
     monkeypatch.setattr(parallel.os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
     assert parallel.available_cores() == cores
+
+
+def test_an_array_is_drawn_on_as_an_image_is(detector):
+    found, image, array = detector(FACE), FACE.copy(), np.array(FACE)
+    for canvas in image, array:
+        multibox.draw(canvas, found, detector.classes)
+    assert np.array_equal(array, image)
+    assert not np.array_equal(array, FACE)
+    for wrong in "photo.jpg", array / 255, np.asarray(FACE):
+        with pytest.raises(UsageError, match="in place"):
+            multibox.draw(wrong, found, detector.classes)

@@ -3,9 +3,11 @@
 import colorsys
 from collections.abc import Sequence
 
+import numpy as np
 from PIL import Image, ImageDraw
 
 from multibox.detections import Detections
+from multibox.errors import UsageError
 from multibox.outputs.fonts import font
 from multibox.outputs.text import printable
 
@@ -19,7 +21,7 @@ def class_colour(class_id: int) -> Colour:
 
 
 def draw(
-    image: Image.Image,
+    image: Image.Image | np.ndarray,
     detections: Detections,
     classes: Sequence[str],
     *,
@@ -27,10 +29,19 @@ def draw(
     scores: bool = True,
     weight: float = 1,
 ) -> None:
-    """Draw boxes, captions and keypoints on an upright RGB image, in place. By default each class has a colour.
+    """Draw boxes, captions and keypoints on an upright RGB image or array, in place.
 
-    `weight` scales lines and text, for a picture that will be shown small.
+    By default each class has a colour. `weight` scales lines and text, for a picture that will be shown small.
     """
+    if not isinstance(image, Image.Image):
+        if not (isinstance(image, np.ndarray) and (image.dtype, image.shape[2:]) == (np.uint8, (3,))):
+            raise UsageError("draw works in place, on a PIL image or a uint8 array (H, W, 3).")
+        if not image.flags.writeable:
+            raise UsageError("draw works in place, but this array is read-only: draw on array.copy().")
+        copy = Image.fromarray(image)
+        draw(copy, detections, classes, colour=colour, scores=scores, weight=weight)
+        image[...] = np.asarray(copy)
+        return
     pen = ImageDraw.Draw(image)
     unit = weight * max(max(image.size) / 500, 1)  # lines and text grow with the picture
     face = font(round(max(8 * unit, 11)))
