@@ -24,6 +24,8 @@ def test_tracks_are_listed_and_one_can_stay_clear(cli):
     assert cli("blur", "in.mp4", "--out", "out.mp4", "--clear", chosen, "--style", "pixelate").exit_code == 0
     first = clips.frames_of("out.mp4", 1)[0]
     assert detail(first) < 20 < 100 < detail(first, OTHER)
+    assert "nothing masked" in cli("blur", "in.mp4", "--out", "out.mp4", "--clear", "1,2").stdout
+    assert cli("blur", "in.mp4", "--out", "out.mp4", "--clear", "Anna").exit_code == 2
 
 
 def test_a_broken_clip_is_reported_with_its_time_and_the_rest_go_on(cli, tmp_path):

@@ -199,3 +199,24 @@ def test_a_leading_tilde_is_the_home_folder_for_every_output(detect, cli, tmp_pa
     assert not Path("~").exists()
     written = {path.name for path in Path("home").iterdir()}
     assert written == {"r.jsonl", "drawn", "crops", "hidden", "boxes.jsonl", "check", "report"}
+
+
+def test_ctrl_c_says_how_to_continue(detect, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("multibox.jobs.scan.make_record", stop)
+    stopped = detect("photos", "--out", "r.csv")
+    assert stopped.exit_code == 130
+    assert "again to continue" in stopped.stderr
+    assert "continue" not in detect("photos").stderr
+
+
+def test_a_runs_folder_in_place_of_its_model_is_named(detect):
+    Path("run").mkdir()
+    Path("run/best.onnx").touch()
+    assert "such as run/best.onnx" in detect("photos", "--model", "run").stderr
+
+
+def test_help_has_its_short_form(cli):
+    assert "--crops" in cli("detect", "-h").stdout

@@ -34,7 +34,7 @@ def test_a_folder_gives_a_record_for_each_frame_and_picture(detect):
     assert [(r["frame"], r["time"]) for r in frames] == list(enumerate([0, 0.04, 0.1, 0.3, 0.34]))
     assert {(r["source"], r["width"], r["detections"][0]["tracker_id"]) for r in frames} == {("in/a.mp4", 320, 1)}
     assert "frame" not in picture
-    assert "6 found in 1 pictures and 5 frames" in result.stderr
+    assert "6 found in 1 picture and 5 frames" in result.stderr
     assert len(records(detect("in", "--format", "jsonl", "--no-videos").stdout)) == 1
 
 

@@ -18,7 +18,13 @@ from multibox.errors import MultiboxError, UsageError
 
 COMMANDS = ("detect", "blur", "check", "train", "eval", "export", "explain", "serve", "models")
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 
 def _reporting(command: Callable[..., None]) -> Callable[..., None]:

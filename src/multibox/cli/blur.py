@@ -8,7 +8,8 @@ from typer import Argument, Exit, Option
 
 from multibox.cli.console import print_table, progress_to, say, say_passed_over
 from multibox.cli.options import ClassesOption, DeviceOption, ModelOption, ThreadsOption, class_names, download
-from multibox.outputs.text import printable
+from multibox.errors import UsageError
+from multibox.outputs.text import counted, printable
 
 if TYPE_CHECKING:
     from multibox.jobs.blur import Blurred
@@ -24,7 +25,9 @@ def blur_command(
     size: Annotated[int | None, Option(help="The longer side that the network sees; by default the input's.")] = None,
     margin: Annotated[float | None, Option(help="Grow masks on each side by this fraction of the box.")] = None,
     tracks: Annotated[bool, Option("--tracks", help="List what was found in one input, with the ids.")] = False,
-    clear: Annotated[list[int] | None, Option(help="Leave the track with this id as it is; may be repeated.")] = None,
+    clear: Annotated[
+        list[str] | None, Option(metavar="IDS", help="Leave these tracks as they are, such as 1,4.")
+    ] = None,
     save_boxes: Annotated[Path | None, Option(help="Save what was found as JSON Lines, for correcting.")] = None,
     boxes: Annotated[Path | None, Option(help="Take the boxes from such a file instead of searching.")] = None,
     keep_metadata: Annotated[
@@ -54,7 +57,7 @@ def blur_command(
             size=size,
             margin=MARGIN if margin is None else margin,
             classes=class_names(classes, detector.classes),
-            clear=clear or (),
+            clear=_ids(clear or []),
             save_boxes=save_boxes,
             boxes=boxes,
             keep_metadata=keep_metadata,
@@ -73,10 +76,17 @@ def blur_command(
         say("There are no pictures or videos there.")
     elif written:
         failed = f"; {len(summary.failed)} failed, and got no copy" if summary.failed else ""
-        say(f"Wrote {written} {'file' if written == 1 else 'files'} to {printable(str(out))}{failed}.")
+        say(f"Wrote {counted(written, 'file')} to {printable(str(out))}{failed}.")
     say_passed_over(summary.passed_over)
     if summary.failed:
         raise Exit(1)
+
+
+def _ids(given: list[str]) -> list[int]:
+    try:
+        return [int(part) for text in given for part in text.split(",")]
+    except ValueError:
+        raise UsageError("--clear takes the ids that --tracks lists, such as 1 or 1,4.") from None
 
 
 def _print_file(file: "Blurred") -> None:

@@ -11,7 +11,7 @@ from multibox.cli.console import print_table, progress, say
 from multibox.cli.options import (
     ThreadsOption,
 )
-from multibox.outputs.text import printable
+from multibox.outputs.text import counted, printable
 
 if TYPE_CHECKING:
     from multibox.jobs.check import CheckReport
@@ -54,8 +54,8 @@ def _print_counts(report: "CheckReport") -> None:
 
     dataset = report.dataset
     keypoints = f", {len(dataset.keypoint_names)} keypoints" if dataset.keypoint_names else ""
-    classes = _counted(len(dataset.classes), "class", "classes")
-    print(f"{dataset.format}: {_counted(report.images, 'picture')}, {_counted(report.boxes, 'box', 'boxes')}, ", end="")
+    classes = counted(len(dataset.classes), "class", "classes")
+    print(f"{dataset.format}: {counted(report.images, 'picture')}, {counted(report.boxes, 'box', 'boxes')}, ", end="")
     print(f"{classes}{keypoints}\n")
     rows = [
         ("(pictures)", [len(samples) for samples in dataset.splits.values()]),
@@ -65,7 +65,7 @@ def _print_counts(report: "CheckReport") -> None:
     print_table(("class", *dataset.splits), [(name, *(f"{count:,}" for count in counts)) for name, counts in rows])
     if unused := [name for name, counts in report.per_class.items() if not any(counts.values())]:
         names = printable(", ".join(unused[:10])) + (", ..." if len(unused) > 10 else "")
-        print(f"\n{_counted(len(unused), 'class has', 'classes have')} no boxes: {names}")
+        print(f"\n{counted(len(unused), 'class has', 'classes have')} no boxes: {names}")
     if fit := report.fit:
         print(
             f"\nAt an input of {fit.size} px the median box is {fit.median_side:g} px across, {fit.tiny:.1%} are "
@@ -84,12 +84,8 @@ def print_problems(problems: "list[Problem]", limit: int | None = SHOWN_OF_A_KIN
     for severity in ("warning", "error"):
         if kinds := {kind: count for (level, kind), count in seen.items() if level == severity}:
             listed = ", ".join(f"{kind} {count:,}" for kind, count in kinds.items())
-            print(f"{_counted(sum(kinds.values()), severity)} ({listed})")
+            print(f"{counted(sum(kinds.values()), severity)} ({listed})")
     if not problems:
         print("No problems.")
     elif limit is not None and max(seen.values()) > limit:
         print(f"Only the first {limit} of a kind are shown: `multibox check --all` lists the rest.")
-
-
-def _counted(count: int, one: str, many: str | None = None) -> str:
-    return f"{count:,} {one if count == 1 else many or f'{one}s'}"

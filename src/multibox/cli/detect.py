@@ -1,5 +1,7 @@
 """multibox detect"""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,7 +23,8 @@ from multibox.cli.options import (
     download,
 )
 from multibox.errors import UsageError
-from multibox.outputs.text import printable
+from multibox.files import is_stream
+from multibox.outputs.text import counted, printable
 from multibox.outputs.writers import WRITERS
 
 if TYPE_CHECKING:
@@ -84,7 +87,7 @@ def detect_command(
         max_detections=max_detections,
     )
 
-    with progress_to("Detecting") as report:
+    with _telling_how_to_continue(out), progress_to("Detecting") as report:
 
         def on_record(record: "Record", summary: "ScanSummary") -> None:
             if "error" in record:
@@ -114,9 +117,19 @@ def detect_command(
     elif summary.total > 1 or summary.frames:
         resumed = f", {summary.resumed} of them from the stopped scan" if summary.resumed else ""
         failed = f"; {summary.failed} failed" if summary.failed else ""
-        seen = [f"{summary.pictures} pictures"] * (summary.videos < summary.total)
-        seen += [f"{summary.frames} frames of video"] * (summary.videos > 0)
+        seen = [counted(summary.pictures, "picture")] * (summary.videos < summary.total)
+        seen += [f"{counted(summary.frames, 'frame')} of video"] * (summary.videos > 0)
         say(f"{summary.detections} found in {' and '.join(seen)}{resumed}{failed}.")
     say_passed_over(summary.passed_over)
     if summary.failed:
         raise Exit(1)
+
+
+@contextmanager
+def _telling_how_to_continue(out: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        if out is not None and not is_stream(out):
+            say(f"Stopped before {printable(str(out))} was complete. Run the command again to continue the scan.")
+        raise

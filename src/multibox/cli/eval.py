@@ -38,7 +38,8 @@ def eval_command(
         int | None, typer.Option(help="The model's limit for a picture, and COCO's cap of 100 for a class.")
     ] = None,
     classes: Annotated[
-        list[str] | None, typer.Option(metavar="NAMES", help="Score only these classes, as in cat,dog.")
+        list[str] | None,
+        typer.Option("--class", "--classes", metavar="NAMES", help="Score only these classes, as in cat,dog."),
     ] = None,
     rename: Annotated[
         list[str] | None, typer.Option(metavar="MODEL=DATA", help="Pair a class of the model with one of the data.")

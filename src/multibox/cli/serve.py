@@ -7,6 +7,7 @@ from typer import Option
 
 from multibox.cli.console import progress_to, say
 from multibox.cli.options import DeviceOption
+from multibox.outputs.text import counted
 
 
 def serve_command(
@@ -47,7 +48,7 @@ def serve_command(
 
     def announce(address: str) -> None:
         everywhere = ", and on this machine's other addresses" if host.strip("[]") in ("0.0.0.0", "::") else ""
-        place = f"{detector.threads} CPU threads" if detector.device == "cpu" else detector.device
+        place = counted(detector.threads, "CPU thread") if detector.device == "cpu" else detector.device
         say(f"Serving {name} on {place} at {address} (Ctrl-C stops it){everywhere}")
 
     run(

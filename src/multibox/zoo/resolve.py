@@ -30,6 +30,8 @@ def model_path(model: PathLike, progress: Progress | None = None) -> Path:
             require_extra("train", f"Converting {model}")  # before the download, not after it
         return fetch(entry, progress) if entry.url else WEIGHTS / entry.file
     if not isinstance(model, str | os.PathLike) or not Path(model).expanduser().is_file():
+        if inside := sorted(Path(str(model)).expanduser().glob("*.onnx")):
+            raise UsageError(f"{model} is a folder: give the model's file, such as {inside[0]}.")
         raise UsageError(f"There is no model {str(model)!r}: give a model file, or one of {', '.join(MODELS)}.")
     return Path(model).expanduser()
 

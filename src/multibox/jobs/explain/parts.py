@@ -39,9 +39,5 @@ class Section:
         return 4 if len(self.panels) in (4, 7, 8) or len(self.panels) > 9 else 3 if len(self.panels) > 2 else 2
 
 
-def counted(count: int, one: str, many: str | None = None) -> str:
-    return f"{count:,} {one if count == 1 else many or f'{one}s'}"
-
-
 def rest_note(count: int) -> list[str]:
     return [f"The table shows the first {MOST_ROWS} of {count:,}."] if count > MOST_ROWS else []
