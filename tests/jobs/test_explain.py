@@ -252,3 +252,11 @@ def test_the_examples_in_the_docs_run(monkeypatch):
     assert len(found) and np.array(names["kept"]) == pytest.approx(found.xyxy, abs=0.01)
     assert names["points"][names["best"]] == pytest.approx(found.keypoints[0], abs=0.01)
     assert f"# {names['matched']} of the 8,732" in text
+
+
+def test_the_box_that_objects_answers_with_is_a_match_and_no_negative():
+    found = load("objects")(ASTRONAUT)[0]
+    told = explain(ASTRONAUT, model="objects", labels=found)
+    best = told.passes[0].scores.max(1).argmax()
+    assert told.assignment.positives[best]
+    assert not told.assignment.negatives[best]

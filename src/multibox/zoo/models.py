@@ -14,6 +14,7 @@ class Entry:
     file: str
     url: str | None = None  # None: the file is in the package
     sha256: str = ""  # or the start of it, where its publisher gives no more
+    aligned: bool = False  # trained with task-aligned matching, which its file does not record
 
 
 MODELS = {
@@ -26,6 +27,7 @@ MODELS = {
         about="the 20 PASCAL VOC classes; any size",
         terms="trained on PASCAL VOC, from an ImageNet backbone",
         file="objects.onnx",
+        aligned=True,
     ),
     "blazeface-short": Entry(
         about="Google's BlazeFace for faces within 2 m",

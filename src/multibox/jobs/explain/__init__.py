@@ -15,7 +15,7 @@ from multibox.jobs.explain.truth import Labels, find_truth
 from multibox.media.images import ImageSource
 from multibox.outputs.pictures import FORMATS
 from multibox.spec import Fit, SuppressionMethod
-from multibox.zoo.resolve import model_path, open_model
+from multibox.zoo.resolve import entry_of, model_path, open_model
 
 __all__ = ["Explanation", "explain"]
 
@@ -43,7 +43,7 @@ def explain(
         out: a self-contained .html page, or a picture such as .png or .jpg. None writes nothing.
         model: a name or path. A loaded Detector works too, but has no graph to take receptive fields from.
         labels: a data set or label file that holds the picture, or its boxes. They add matching and mining.
-        matching: the rule that gives objects their default boxes; by default that of the model's family.
+        matching: the rule that gives objects their default boxes; by default a named model's own, else its family's.
         only: the sections to write, among `story.SECTIONS`.
         size: this and the rest are options of `load`.
     """
@@ -63,6 +63,8 @@ def explain(
     inputs = [image, labels, None if isinstance(model, Detector) else model_path(model)]
     if labels is not None:
         truth = find_truth(labels, image, explanation.picture, detector.spec)
+        if matching is None and isinstance(model, str) and (entry := entry_of(model)) and entry.aligned:
+            matching = "aligned"
         explanation.assignment = assign(truth, explanation.passes[0], detector.spec, matching)
         inputs.append(truth.sample.image)
     if target:

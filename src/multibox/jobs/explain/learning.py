@@ -19,7 +19,7 @@ _RULES = {
     "overlap": "Each object takes the default box that overlaps it best, and any other that overlaps it by an IoU of "
     f"{MATCH_IOU} or more. This is SSD's rule.",
     "centre": "Each object takes the cells round its centre, on the maps whose default boxes are nearest its size. "
-    "This is the rule of the built-in models.",
+    "This is the default of multibox train.",
     "aligned": f"Each object takes the {ALIGNED_CELLS} cells inside it that already predict it best, by box and score. "
     "This is task-aligned matching.",
 }
