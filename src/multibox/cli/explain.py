@@ -29,7 +29,7 @@ def explain_command(
     ] = None,
     matching: Annotated[
         Literal["overlap", "centre", "aligned"] | None,
-        Option(help="How objects get their default boxes; by default as the model's family is trained."),
+        Option(help="How objects get their default boxes; by default as the model or its family is trained."),
     ] = None,
     only: Annotated[list[str] | None, Option(help=f"Only these sections: {_SECTIONS}.")] = None,
     confidence: ConfidenceOption = None,

@@ -175,7 +175,7 @@ def score_detector(
         notes.append(
             f"The model has no class for the data's {listed(unknown)}, which count with an AP of 0"
             + (f"; the other {len(shared)} average {100 * np.mean(shared):.1f}" if shared else "")
-            + ". Pair names with --rename, or choose classes with --classes."
+            + ". Pair names with --rename, or choose classes with --class."
         )
     limit = detector.spec.suppression.max_detections
     return _evaluation(scores, confidence=confidence, max_detections=limit, notes=notes, unreadable=unreadable)
