@@ -130,6 +130,7 @@ def test_filters(detect):
         ("photos --draw one.jpg", "give a folder"),
         ("photos --format yolo", "give a folder"),
         ("photos/a.JPG photos/a.png --format yolo --out labels", "would both be written"),
+        ("photos --out faces.xlsx", "one of .txt, .jsonl"),
         ("photos --format xml", "choose from"),
         ("photos --class cat", "no class 'cat'"),
         ("photos --confidence 50", "from 0 to 1"),
@@ -160,3 +161,62 @@ def test_a_stopped_scan_continues(detect, format):
     assert "1 of them from the stopped scan" in detect("photos", "--out", "r", "--format", format).stderr
     assert Path("r").read_text() == detect("photos", "--format", format).stdout
     assert not Path("r.partial").exists()
+
+
+def test_a_globs_suffix_matches_in_any_case(detect):
+    FACE.save("photos/trip/b.jpg")
+    for pattern in "photos/**/*.jpg", "photos/**/*.JPG", "photos/**/*.[jJ][pP][gG]":
+        assert list(records(detect(pattern, "--format", "jsonl"))) == ["photos/a.JPG", "photos/trip/b.jpg"]
+
+
+@pytest.mark.parametrize("folder", ["@eaDir", "$RECYCLE.BIN"])
+def test_a_drives_own_folders_are_left_out_unless_named(detect, folder):
+    Path("photos", folder).mkdir()
+    FACE.save(f"photos/{folder}/thumb.jpg")
+    assert len(records(detect("photos", "photos/**/*.jpg", "--format", "jsonl"))) == 3
+    for source in f"photos/{folder}", f"photos/{folder}/*.jpg":
+        assert list(records(detect(source, "--format", "jsonl"))) == [f"photos/{folder}/thumb.jpg"]
+
+
+def test_raw_files_are_counted_and_never_read_by_their_preview(detect, cli):
+    FACE.save("photos/a.DNG", "TIFF")
+    Path("photos/b.jxl").write_bytes(b"\xff\x0a")
+    for result in detect("photos"), cli("blur", "photos", "--out", "hidden", "--size", 160):
+        assert result.exit_code == 0
+        assert "2 passed over" in result.stderr
+    named = detect("photos/a.DNG")
+    assert named.exit_code == 1
+    assert "export it as JPEG" in named.stderr
+
+
+def test_a_leading_tilde_is_the_home_folder_for_every_output(detect, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    detect("photos", "--out=~/r.jsonl", "--draw=~/drawn", "--crops=~/crops")
+    cli("blur", "photos", "--size", 160, "--out=~/hidden", "--save-boxes=~/boxes.jsonl")
+    detect("photos", "--format", "coco-dataset", "--out", "set.json")
+    cli("check", "set.json", "--out=~/check")
+    cli("eval", "set.json", "--predictions=~/r.jsonl", "--out=~/report")
+    assert not Path("~").exists()
+    written = {path.name for path in Path("home").iterdir()}
+    assert written == {"r.jsonl", "drawn", "crops", "hidden", "boxes.jsonl", "check", "report"}
+
+
+def test_ctrl_c_says_how_to_continue(detect, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("multibox.jobs.scan.make_record", stop)
+    stopped = detect("photos", "--out", "r.csv")
+    assert stopped.exit_code == 130
+    assert "again to continue" in stopped.stderr
+    assert "continue" not in detect("photos").stderr
+
+
+def test_a_runs_folder_in_place_of_its_model_is_named(detect):
+    Path("run").mkdir()
+    Path("run/best.onnx").touch()
+    assert "such as run/best.onnx" in detect("photos", "--model", "run").stderr
+
+
+def test_help_has_its_short_form(cli):
+    assert "--crops" in cli("detect", "-h").stdout

@@ -12,7 +12,7 @@ import numpy as np
 
 from multibox.detector import Detector, load
 from multibox.errors import ImageError, LabelError, UsageError
-from multibox.files import PathLike, atomic_path, stops_all_writing, write_atomically
+from multibox.files import PathLike, atomic_path, home_expanded, stops_all_writing, write_atomically
 from multibox.jobs.blur_boxes import SavedBoxes, box_lines
 from multibox.jobs.blur_picture import cover_pages, search_pages
 from multibox.jobs.blur_search import Search
@@ -45,6 +45,7 @@ class Blurred:
 @dataclass(slots=True)
 class BlurSummary:
     files: list[Blurred] = field(default_factory=list)
+    passed_over: int = 0  # camera raw and JPEG XL files in folders and globs
 
     @property
     def failed(self) -> list[Blurred]:
@@ -90,6 +91,7 @@ def blur(
         progress: called with the inputs done, a video's in fractions, and their total.
     """
     masking = Masking(style, margin)
+    out, boxes, save_boxes = home_expanded(out), home_expanded(boxes), home_expanded(save_boxes)
     named = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     for source in named:
         if not is_file(source):
@@ -97,14 +99,15 @@ def blur(
     if boxes is not None and save_boxes is not None:
         raise UsageError("Boxes are either saved or read, not both.")
     search = Search(model if isinstance(model, Detector) else load(model), confidence, size, classes)
-    files = expand_sources(named, videos=True)
+    unread: set[str] = set()
+    files = expand_sources(named, videos=True, unread=unread)
     if clear and len(files) > 1:
         raise UsageError("A track's id belongs to one file: to leave one clear, give one input.")
     saved = None if boxes is None else SavedBoxes(boxes)
     target_of = Targets(named, files).blurred(Path(out), boxes, save_boxes)
     encoding = {"sound": sound, "crf": crf, "preset": preset}
 
-    summary = BlurSummary()
+    summary = BlurSummary(passed_over=len(unread))
 
     def report(share: float) -> None:
         if progress:

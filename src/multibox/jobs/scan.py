@@ -16,7 +16,7 @@ from multibox.boxes.geometry import longer_side
 from multibox.detections import Detections
 from multibox.detector import Detector, Result, load
 from multibox.errors import ImageError, UsageError, require_extra
-from multibox.files import PathLike, atomic_path, is_stream, stops_all_writing, write_atomically
+from multibox.files import PathLike, atomic_path, home_expanded, is_stream, stops_all_writing, write_atomically
 from multibox.jobs.scan_journal import Journal, open_journal
 from multibox.jobs.scan_video import VideoOptions, scan_video
 from multibox.jobs.targets import CLASS_LIST, Targets
@@ -31,6 +31,9 @@ from multibox.outputs.writers import WRITERS, Writer
 from multibox.parallel import ordered_map
 from multibox.spec import ModelSpec
 
+# JSON Lines under one of these names would be a file that its program cannot open.
+_OTHER_DATA_SUFFIXES = ".xlsx .xls .ods .tsv .parquet .xml .yaml .yml .html .pdf .db .sqlite .npy .npz .pkl".split()  # noqa: SIM905
+
 
 @dataclass(slots=True)
 class ScanSummary:
@@ -43,6 +46,7 @@ class ScanSummary:
     pictures: int = 0  # those that could be read
     frames: int = 0
     progress: float = 0  # `done`, with the finished share of the video in hand
+    passed_over: int = 0  # camera raw and JPEG XL files in folders and globs, which are not in the total
 
 
 def scan(
@@ -83,13 +87,15 @@ def scan(
         raise UsageError("Sizes must be 0 or more, with the least first, and the crop margin from 0 to 100.")
     if ray:
         require_extra("ray", "A scan on Ray")
+    out, draw, crops = home_expanded(out), home_expanded(draw), home_expanded(crops)
     writer = _writer(format, out)
     detector = model if isinstance(model, Detector) else load(model)
     job = _Job(detector, detector.spec.threshold(confidence), classes, (min_size, max_size), crop_margin, ray)
     detector.spec.class_ids(classes)  # a wrong name stops the scan before anything is written
     given = [sources] if isinstance(sources, str | os.PathLike | int) else sources
     named = [name_of(source) if isinstance(source, int) else source for source in given]
-    files = expand_sources(named, videos)
+    unread: set[str] = set()
+    files = expand_sources(named, videos, unread)
     job.videos, job.video_options = set(filter(is_video, files)), video or VideoOptions()
     lines = (job.videos and writer.video_lines) or writer.lines
     if writer.file_for_each_picture and out is None and (len(files) > 1 or job.videos):
@@ -101,7 +107,7 @@ def scan(
     job.drawn_of = targets.drawn(Path(draw)) if draw is not None else None
     job.crop_of = targets.crops(Path(crops)) if crops is not None else None
 
-    summary = ScanSummary(len(files), videos=len(job.videos))
+    summary = ScanSummary(len(files), videos=len(job.videos), passed_over=len(unread))
     with ExitStack() as stack:
         journal = None
         if out is not None and not is_stream(out):
@@ -126,7 +132,10 @@ def scan(
 def _writer(name: str | None, out: PathLike | None) -> Writer:
     if name is None:
         suffix = ".txt" if out is None else Path(out).suffix.lower()
-        return next((writer for writer in WRITERS.values() if suffix in writer.suffixes), WRITERS["jsonl"])
+        by_suffix = {suffix: writer for writer in WRITERS.values() for suffix in writer.suffixes}
+        if suffix in _OTHER_DATA_SUFFIXES:
+            raise UsageError(f"Results cannot be written as {suffix}: end the name with one of {', '.join(by_suffix)}.")
+        return by_suffix.get(suffix, WRITERS["jsonl"])
     if name.lower() not in WRITERS:
         raise UsageError(f"There is no format {name!r}: choose from {', '.join(WRITERS)}.")
     return WRITERS[name.lower()]

@@ -9,8 +9,9 @@ from multibox.jobs.check_sizes import MATCH_IOU, fit_default_boxes
 from multibox.jobs.evaluate_classes import listed, map_classes
 from multibox.jobs.explain.assignment import Assignment
 from multibox.jobs.explain.canvas import WHITE
-from multibox.jobs.explain.parts import MOST_ROWS, Panel, Section, Table, counted, rest_note
+from multibox.jobs.explain.parts import MOST_ROWS, Panel, Section, Table, rest_note
 from multibox.jobs.explain.scene import GREEN, RED, Scene
+from multibox.outputs.text import counted
 
 CLOSE_UPS = 6
 
@@ -18,7 +19,7 @@ _RULES = {
     "overlap": "Each object takes the default box that overlaps it best, and any other that overlaps it by an IoU of "
     f"{MATCH_IOU} or more. This is SSD's rule.",
     "centre": "Each object takes the cells round its centre, on the maps whose default boxes are nearest its size. "
-    "This is the rule of the built-in models.",
+    "This is the default of multibox train.",
     "aligned": f"Each object takes the {ALIGNED_CELLS} cells inside it that already predict it best, by box and score. "
     "This is task-aligned matching.",
 }
