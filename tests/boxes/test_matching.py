@@ -77,9 +77,10 @@ def test_centre_matching_picks_maps_by_size(side, steps):
 
 def test_alignment_takes_the_cells_that_predict_best():
     box = np.float32([[50, 50, 250, 250]])
-    inside = np.flatnonzero((abs(DEFAULTS[:, :2] - 150) < 100).all(1))
+    inside = np.flatnonzero((abs(DEFAULTS[:, :2] - 150) < 100).all(1) & (STEPS == 32))
     overlaps = np.full((1, len(DEFAULTS)), 0.3, np.float32)
-    overlaps[0, [0, *inside[:3]]] = 0.9  # cell 0 predicts it well too, but from outside
+    overlaps[0, inside[:3]] = 0.9
+    overlaps[0, -1] = overlaps[0, STEPS == 8] = 0.95  # from outside it, and from a map too fine for it
     owners = match_by_alignment(box, DEFAULTS, STEPS, overlaps, np.ones_like(overlaps), count=3)
     assert np.array_equal(np.flatnonzero(owners == 0), inside[:3])
 

@@ -22,7 +22,7 @@ SETTINGS = {
         "crop": None,
     },
     "objects": {
-        "steps": 160,
+        "steps": 240,
         "augmentation": "mosaic",
         "zoom": (1, 1),
         "mosaic": 0,

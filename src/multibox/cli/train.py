@@ -20,6 +20,7 @@ def train_command(
     ] = None,
     minutes: Annotated[float | None, Option(help="Train for this long.")] = None,
     epochs: Annotated[float | None, Option(help="Or for this many passes over the data; by default 100.")] = None,
+    steps: Annotated[int | None, Option(help="Or for this many batches.")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
     recipe: Annotated[
@@ -50,7 +51,7 @@ def train_command(
     settings = dict(map(_parsed, changes or []))
     Recipe.require_known(settings)  # or a name such as "out" would collide with an argument
     named = {"model": model, "minutes": minutes, "epochs": epochs, "size": size, "batch": batch, "rate": rate}
-    named |= {"seed": seed, "flip": flip, "train_split": train_split, "val_split": val_split}
+    named |= {"steps": steps, "seed": seed, "flip": flip, "train_split": train_split, "val_split": val_split}
     settings |= {name: value for name, value in named.items() if value is not None}
     with progress_to("Training") as report:
         result = train(
@@ -71,9 +72,10 @@ def train_command(
         scores = result.scores
         rows = [(entry.name, entry.objects, entry.ap50, entry.ap) for entry in scores.classes]
         rows.append(("all", sum(entry.objects for entry in scores.classes), scores.metrics["map50"], scores.map))
-        cells = [(name, count, *("-" if ap is None else f"{ap:.3f}" for ap in aps)) for name, count, *aps in rows]
+        cells = [(name, count, *("-" if ap is None else f"{100 * ap:.1f}" for ap in aps)) for name, count, *aps in rows]
         print_table(("class", "objects", "AP50", "AP50-95"), cells)
         say(f"The model is {result.model}, with {result.confidence:g} as its default confidence.")
+        say(f"Its worst mistakes are in false.jpg and missed.jpg, in {result.model.parent}.")
 
 
 def _parsed(change: str) -> tuple[str, Any]:

@@ -193,7 +193,7 @@ class Loop:
         loss = sum(row[name] for name in LOSS_COLUMNS)
         self.say(
             f"{_duration(history.seconds):>10}  epoch {row['epoch']:6.1f}  loss {loss:.3f}"
-            f"  mAP50 {row['map50']:.3f}  mAP50-95 {row['map']:.3f}{'  best' * is_best}"
+            f"  mAP50 {100 * row['map50']:.1f}  mAP50-95 {100 * row['map']:.1f}{'  best' * is_best}"
         )
 
 
