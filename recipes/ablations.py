@@ -1,6 +1,6 @@
 """The SSD paper's ablations at a small scale. Finished runs are kept, so it can be stopped and started again.
 
-python recipes/ablations.py train VOC OUT [WORKERS]     VOC is what voc_data.py makes
+python recipes/ablations.py train VOC OUT     VOC is what voc_data.py makes
 python recipes/ablations.py score VOC2007 OUT
 """
 
@@ -12,11 +12,11 @@ from typing import Any
 import multibox
 from multibox.labels.readers import read_dataset
 
-# The paper's boxes, matching and loss, with the modern recipe's optimiser, which gets much further in ten epochs.
+# The paper's boxes, matching and loss, with the modern recipe's optimiser, which gets much further in so few steps.
 SHARED: dict[str, Any] = {
     "model": "ssdlite",
-    "steps": 1500,
-    "echo": 2,
+    "steps": 500,
+    "batch": 16,
     "optimiser": "muon",
     "rate": 0.002,
     "backbone_rate": 0.3,
@@ -25,7 +25,7 @@ SHARED: dict[str, Any] = {
     "schedule": "linear",
     "clip": 10,
     "average": 0.998,
-    "freeze": 4,
+    "freeze": 8,
     "validations": 1,
 }
 RUNS: dict[str, dict[str, Any]] = {
@@ -40,12 +40,12 @@ RUNS: dict[str, dict[str, Any]] = {
 }
 
 
-def train(data: str, out: str, workers: str | None = None) -> None:
-    dataset, count = read_dataset(data), int(workers) if workers else None
+def train(data: str, out: str) -> None:
+    dataset = read_dataset(data)
     for name, change in RUNS.items():
         if not (Path(out, name) / "best.onnx").exists():
             settings = SHARED | change
-            multibox.train(dataset, Path(out, name), overwrite=True, workers=count, cache_gb=6, say=print, **settings)
+            multibox.train(dataset, Path(out, name), overwrite=True, cache_gb=4, say=print, **settings)
 
 
 def score(voc2007: str, out: str) -> None:

@@ -16,8 +16,8 @@ from multibox.boxes.ssd_defaults import ssd_maps
 from multibox.detections import Detections
 from multibox.spec import Coding, FeatureMap
 from multibox.training.augment import IGNORED
-from multibox.training.batches import Targets
 from multibox.training.loss import distance_iou_loss, multibox_loss, quality_loss
+from multibox.training.targets import Targets
 
 SSD_DEFAULTS = torch.tensor(default_boxes(ssd_maps("ssd300", 300), 300, 300))
 DEFAULTS = torch.tensor(default_boxes((FeatureMap(step=16, shapes=((48, 48),)),), 128, 128))

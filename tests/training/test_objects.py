@@ -10,6 +10,12 @@ def test_the_built_in_model_finds_voc_objects(data):
     assert multibox.evaluate(data / "voc07_sample", model="objects", split="test", protocol="voc").map > 0.55
 
 
+def test_each_map_of_the_built_in_model_finds_something(data):
+    detector = multibox.load("objects")
+    outputs = [detector.raw(path) for path in sorted((data / "voc07_sample/JPEGImages").iterdir())[:30]]
+    assert {int(index) for raw in outputs for index in raw.map_index[raw.scores.max(1) > 0.6]} == {0, 1, 2}
+
+
 def test_fine_tuning_starts_from_the_model_that_detects(blocks):
     network, detector = Start("objects").source, multibox.load("objects")
     assert network.spec == detector.spec

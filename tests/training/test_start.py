@@ -5,9 +5,9 @@ from multibox.errors import UsageError
 from multibox.labels.dataset import Dataset
 from multibox.nets.checkpoint import save_checkpoint
 from multibox.nets.families import build
+from multibox.training.freezing import early_layers
 from multibox.training.recipe import RECIPES, Recipe
 from multibox.training.start import Start
-from multibox.training.trainer import early_layers
 
 
 @pytest.fixture

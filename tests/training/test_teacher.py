@@ -10,8 +10,8 @@ from multibox.boxes.coding import decode, decode_keypoints
 from multibox.labels.dataset import Dataset
 from multibox.labels.readers import read_dataset
 from multibox.spec import Coding
-from multibox.training.batches import Lesson
 from multibox.training.loss import taught_loss
+from multibox.training.targets import Lesson
 
 QUICK = {"size": 96, "batch": 4, "validations": 1, "first_scale": 1}
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -31,7 +31,7 @@ def test_a_student_learns_a_class_that_only_its_teacher_had_labels_for(blocks, t
     data = read_dataset(blocks)
     train = [unlabelled(sample) if 1 in sample.boxes.class_id else sample for sample in data.samples[:8]]
     data = Dataset(data.classes, splits={"train": train, "val": data.samples[8:]})
-    teacher = str(tmp_path / "teacher/best.pt")
+    teacher = tmp_path / "teacher/best.pt"
     result = multibox.train(data, tmp_path / "student", steps=160, teacher=teacher, echo=2, **QUICK | where)
     assert result.scores.per_class["blue"] > 0.4
 

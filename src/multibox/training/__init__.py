@@ -56,8 +56,9 @@ def train(
 
     if resume and overwrite:
         raise UsageError("Choose one of resume and overwrite.")
-    named = {"model": model and os.fspath(model), "minutes": minutes, "epochs": epochs}
+    named = {"model": model, "minutes": minutes, "epochs": epochs}
     settings |= {name: value for name, value in named.items() if value is not None}
+    settings = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in settings.items()}
     with using(device, threads, workers) as hardware:
         is_first = hardware.rank == 0
         run = Run(RunFolder(out), hardware, cache_gb * 1e9, (is_first and say) or _nothing, progress or _nothing)

@@ -5,82 +5,25 @@ import math
 import multiprocessing
 import signal
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import takewhile
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image
 
-from multibox.detections import Detections
 from multibox.labels.dataset import Sample
 from multibox.media.images import read_image
 from multibox.parallel import ordered_map
 from multibox.training.augment import IGNORED, Augmenter, Size, View, moved
 from multibox.training.hardware import Hardware
+from multibox.training.targets import Batch, Targets
 
 _FULL_SIZE_FROM = 0.7  # of the run
 _LEAST_CELLS = 2  # along a side of the coarsest map; batch norm needs a few
-_LEAST_WIDENED = 16
 _ECHO_WINDOW = 128  # batches kept, and about the steps between two uses of one
-
-
-class Targets(NamedTuple):
-    """The labels of a batch, padded with empty boxes to G objects (at least 1) and I regions a picture."""
-
-    boxes: torch.Tensor  # (B, G, 4) xyxy
-    classes: torch.Tensor  # (B, G)
-    keypoints: torch.Tensor  # (B, G, K, 2), NaN where unlabelled
-    ignored: torch.Tensor  # (B, I, 4) xyxy of regions that are neither object nor background
-
-    @classmethod
-    def of(cls, labels: Sequence[Detections]) -> "Targets":
-        objects = [entry[entry.class_id != IGNORED] for entry in labels]
-        points = [
-            np.empty((len(entry), 0, 2), "f") if entry.keypoints is None else entry.keypoints for entry in objects
-        ]
-        return cls(
-            _padded([entry.xyxy for entry in objects], 0, least=1),
-            _padded([entry.class_id for entry in objects], 0, least=1),
-            _padded(points, math.nan, least=1),
-            _padded([entry.xyxy[entry.class_id == IGNORED] for entry in labels], 0, least=0),
-        )
-
-    def part(self, pictures: slice) -> "Targets":
-        return Targets(*(tensor[pictures] for tensor in self))
-
-    def widened(self) -> "Targets":
-        """With G and I padded to one power of two, so that batches come in few shapes."""
-        most = max(_LEAST_WIDENED, self.boxes.shape[1], self.ignored.shape[1])
-        length = 1 << (most - 1).bit_length()
-        tables = [table.new_zeros(len(table), length, *table.shape[2:]) for table in self]
-        for wide, table in zip(tables, self, strict=True):
-            wide[:, : table.shape[1]] = table
-        return Targets(*tables)
-
-
-class Lesson(NamedTuple):
-    """What a teacher answers at each of the A default boxes."""
-
-    scores: torch.Tensor  # (B, A, C)
-    boxes: torch.Tensor  # (B, A, 4) xyxy
-    keypoints: torch.Tensor  # (B, A, K, 2)
-
-
-class Batch(NamedTuple):
-    images: torch.Tensor  # uint8 (B, H, W, 3)
-    targets: Targets
-    lesson: Lesson | None = None
-
-    def tensors(self) -> list[torch.Tensor]:
-        return [self.images, *self.targets, *(self.lesson or ())]
-
-    def map(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "Batch":
-        lesson = Lesson(*map(change, self.lesson)) if self.lesson else None
-        return Batch(change(self.images), Targets(*map(change, self.targets)), lesson)
 
 
 def echoed(batches: Iterable[Batch], times: int) -> Iterator[Batch]:
@@ -90,13 +33,6 @@ def echoed(batches: Iterable[Batch], times: int) -> Iterator[Batch]:
     for batch in batches:
         recent.appendleft(batch)
         yield from (recent[turn * gap % len(recent)] for turn in range(times))
-
-
-def _padded(rows: Sequence[np.ndarray], fill: float, least: int) -> torch.Tensor:
-    table = np.full((len(rows), max(least, *map(len, rows)), *rows[0].shape[1:]), fill, rows[0].dtype)
-    for line, row in zip(table, rows, strict=True):
-        line[: len(row)] = row
-    return torch.from_numpy(table)
 
 
 class Batches(torch.utils.data.Dataset[Batch]):
@@ -159,11 +95,10 @@ class Batches(torch.utils.data.Dataset[Batch]):
 
     def _share_cache(self, hardware: Hardware) -> None:
         """Forked workers all see the pictures that were cached before they began. Others each fill a part anew."""
-        if (multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]) == "fork":
-            for _ in ordered_map(
-                self._read, takewhile(lambda _: self._free_bytes, range(len(self.samples))), hardware.threads
-            ):
-                pass
+        method = multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
+        if method == "fork":
+            while_there_is_room = takewhile(lambda _: self._free_bytes, range(len(self.samples)))
+            list(ordered_map(self._read, while_there_is_room, hardware.threads))
         self._free_bytes /= hardware.workers
 
     def _view(self, number: int, progress: float) -> View:

@@ -15,7 +15,7 @@ from multibox.boxes.geometry import area, iou, pairwise_iou, to_centre_size, to_
 from multibox.boxes.matching import BACKGROUND, alignment, match_by_alignment, match_by_centre, match_by_overlap, within
 from multibox.boxes.mining import hard_negatives
 from multibox.spec import Coding
-from multibox.training.batches import Lesson, Targets
+from multibox.training.targets import Lesson, Targets
 
 BOX_WEIGHT = 2.0
 MOST_PAIRS = 2**24  # of labels and default boxes that are compared at once

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from multibox.training.batches import Batch
+from multibox.training.targets import Batch
 
 MOST_GRAPHS = 64  # each keeps a batch on the GPU
 STEPS_BEFORE_CAPTURE = 2  # libraries and optimisers cannot set themselves up inside a capture

@@ -7,9 +7,9 @@ from multibox.boxes.coding import decode, decode_keypoints
 from multibox.errors import UsageError
 from multibox.nets.checkpoint import read_checkpoint
 from multibox.spec import ModelSpec
-from multibox.training.batches import Lesson
 from multibox.training.recipe import Recipe
 from multibox.training.start import trainable_file
+from multibox.training.targets import Lesson
 
 
 class Teacher(nn.Module):

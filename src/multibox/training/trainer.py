@@ -12,13 +12,14 @@ from multibox.boxes.defaults import box_counts, default_boxes
 from multibox.boxes.geometry import to_corners
 from multibox.nets.network import Network
 from multibox.spec import FeatureMap
-from multibox.training.batches import Batch, Lesson, Targets
 from multibox.training.depthwise import speed_up_depthwise
+from multibox.training.freezing import early_layers
 from multibox.training.hardware import working_dtype
 from multibox.training.loss import at_least_one, multibox_loss, quality_loss, taught_loss
 from multibox.training.optimiser import learning_rate, make_optimisers
 from multibox.training.recipe import Recipe
 from multibox.training.replay import Replayer
+from multibox.training.targets import Batch, Lesson, Targets
 from multibox.training.teacher import Teacher
 
 
@@ -143,27 +144,6 @@ class Trainer:
         self._optimisers.load_state_dicts(state["optimisers"])
         if state["scaler"]:
             self._scaler.load_state_dict(state["scaler"])
-
-
-def early_layers(network: Network, stride: int, device: torch.device) -> list[nn.Module]:
-    """The backbone's layers that run before its maps get coarser than `stride`."""
-    side = 4 * network.spec.input.multiple if network.spec.input.multiple else network.spec.input.size
-    layers: list[nn.Module] = []
-    past = False
-
-    def note(layer: nn.Module, _: Any, output: Tensor) -> None:
-        nonlocal past
-        past = past or (output.ndim == 4 and 1 < output.shape[2] < side // stride)  # 1: a squeeze-excite gate
-        if not past:
-            layers.append(layer)
-
-    weighted = [layer for layer in network.backbone.modules() if list(layer.parameters(recurse=False))]
-    hooks = [layer.register_forward_hook(note) for layer in weighted]
-    with torch.no_grad():
-        network.eval()(torch.zeros(1, 3, side, side, device=device))
-    for hook in hooks:
-        hook.remove()
-    return layers
 
 
 def _mean_count(count: Tensor) -> Tensor:

@@ -1,0 +1,75 @@
+"""A batch as tensors: the pictures, their labels, and what a teacher makes of them."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from multibox.detections import Detections
+from multibox.training.augment import IGNORED
+
+_LEAST_WIDENED = 16
+
+
+class Targets(NamedTuple):
+    """The labels of a batch, padded with empty boxes to G objects (at least 1) and I regions a picture."""
+
+    boxes: torch.Tensor  # (B, G, 4) xyxy
+    classes: torch.Tensor  # (B, G)
+    keypoints: torch.Tensor  # (B, G, K, 2), NaN where unlabelled
+    ignored: torch.Tensor  # (B, I, 4) xyxy of regions that are neither object nor background
+
+    @classmethod
+    def of(cls, labels: Sequence[Detections]) -> "Targets":
+        objects = [entry[entry.class_id != IGNORED] for entry in labels]
+        points = [
+            np.empty((len(entry), 0, 2), "f") if entry.keypoints is None else entry.keypoints for entry in objects
+        ]
+        return cls(
+            _padded([entry.xyxy for entry in objects], 0, least=1),
+            _padded([entry.class_id for entry in objects], 0, least=1),
+            _padded(points, math.nan, least=1),
+            _padded([entry.xyxy[entry.class_id == IGNORED] for entry in labels], 0, least=0),
+        )
+
+    def part(self, pictures: slice) -> "Targets":
+        return Targets(*(tensor[pictures] for tensor in self))
+
+    def widened(self) -> "Targets":
+        """With G and I padded to one power of two, so that batches come in few shapes."""
+        most = max(_LEAST_WIDENED, self.boxes.shape[1], self.ignored.shape[1])
+        length = 1 << (most - 1).bit_length()
+        tables = [table.new_zeros(len(table), length, *table.shape[2:]) for table in self]
+        for wide, table in zip(tables, self, strict=True):
+            wide[:, : table.shape[1]] = table
+        return Targets(*tables)
+
+
+class Lesson(NamedTuple):
+    """What a teacher answers at each of the A default boxes."""
+
+    scores: torch.Tensor  # (B, A, C)
+    boxes: torch.Tensor  # (B, A, 4) xyxy
+    keypoints: torch.Tensor  # (B, A, K, 2)
+
+
+class Batch(NamedTuple):
+    images: torch.Tensor  # uint8 (B, H, W, 3)
+    targets: Targets
+    lesson: Lesson | None = None
+
+    def tensors(self) -> list[torch.Tensor]:
+        return [self.images, *self.targets, *(self.lesson or ())]
+
+    def map(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "Batch":
+        lesson = Lesson(*map(change, self.lesson)) if self.lesson else None
+        return Batch(change(self.images), Targets(*map(change, self.targets)), lesson)
+
+
+def _padded(rows: Sequence[np.ndarray], fill: float, least: int) -> torch.Tensor:
+    table = np.full((len(rows), max(least, *map(len, rows)), *rows[0].shape[1:]), fill, rows[0].dtype)
+    for line, row in zip(table, rows, strict=True):
+        line[: len(row)] = row
+    return torch.from_numpy(table)
