@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from multibox.tracking import Tracker as Tracker
     from multibox.training import train as train
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each name is imported when it is first used, so that a program pays only for what it needs.
 _HOMES = {
