@@ -239,7 +239,9 @@ def pictures(folder: Path, wider: str, every: str = "16") -> None:
 def tune(_: Path, faces: str) -> None:
     samples = read_dataset(faces).split("val")
     search, network = Search(multibox.load()), CenterFace()
-    choices = list(product([(0.3, 0.9), (0.5, 0.9)], [(0.3, 1.4), (0.45, 1.2), (0.6, 1.2)], (0.15, 0.25)))
+    choices = list(
+        product([(0.27, 0.8), (0.3, 0.9), (0.5, 0.9)], [(0.27, 1.25), (0.3, 1.4), (0.45, 1.2)], (0.15, 0.25))
+    )
     theirs, tallies = Tally(), {choice: Tally() for choice in choices}
     for sample in samples:
         pixels, truth, found = read_image(sample.image).pixels, labels_of(sample), {}

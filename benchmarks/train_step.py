@@ -34,7 +34,9 @@ def ours(dataset: Dataset, family: str, batch: int, precision: str, hardware: Ha
     trainer = Trainer(network, recipe, hardware.device)
     augmenter = Augmenter(recipe, network.spec.input, find_mirror(dataset, recipe, print))
     batches = Batches(dataset.samples, augmenter, 0, threads=1 if hardware.workers else hardware.threads)
-    return (trainer.step(trainer.prepare(batch), 0) for batch in batches.load(((step, 0) for step in count()), hardware))
+    return (
+        trainer.step(trainer.prepare(batch), 0) for batch in batches.load(((step, 0) for step in count()), hardware)
+    )
 
 
 def theirs(dataset: Dataset, family: str, batch: int, hardware: Hardware) -> Iterator[object]:

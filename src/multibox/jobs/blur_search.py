@@ -15,8 +15,8 @@ PICTURES, VIDEOS = (1024, 2560), (640, 1920)  # each is searched at its own size
 
 # Small faces score low and a needless small mask costs little, so thresholds rise with a box's side in the network's
 # pixels. They are shares of the model's own threshold; `python -m benchmarks.blur tune` compares others.
-SIDES, SHARES = (20, 160), (0.3, 0.9)  # in the model's usual look at the picture
-CLOSE_SIDES, CLOSE_SHARES = (32, 128), (0.3, 1.4)  # in closer looks, where any large patch of skin seems a face
+SIDES, SHARES = (20, 160), (0.27, 0.8)  # in the model's usual look at the picture
+CLOSE_SIDES, CLOSE_SHARES = (32, 128), (0.27, 1.25)  # in closer looks, where any large patch of skin seems a face
 
 
 class Search:
