@@ -10,7 +10,7 @@ import numpy as np
 
 import multibox
 from benchmarks.peers import MediaPipe
-from benchmarks.stream import SHORT
+from benchmarks.sides import SHORT_FILE
 from benchmarks.timing import DATA, print_machine, print_table
 from multibox import Detections
 from tests import clips
@@ -76,9 +76,9 @@ def streamed(model: Path | str, suppression: str, smooth: bool, clip: Path) -> l
 
 def main() -> None:
     print_machine("av", "mediapipe")
-    peer = MediaPipe(SHORT)
+    peer = MediaPipe(SHORT_FILE)
     contenders: dict[str, Follow] = {"MediaPipe": lambda clip: list(map(peer, clips.frames_of(clip)))}
-    for name, model in (("blazeface-short", SHORT), ("face", "face")):
+    for name, model in (("blazeface-short", SHORT_FILE), ("face", "face")):
         contenders[f"`{name}`, hard suppression"] = partial(streamed, model, "hard", False)
         contenders[f"`{name}`, blending"] = partial(streamed, model, "blend", False)
         contenders[f"`{name}`, blending and smoothing"] = partial(streamed, model, "blend", True)
