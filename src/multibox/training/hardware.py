@@ -68,7 +68,7 @@ def using(device: str, threads: int | None, workers: int | None) -> Iterator[Har
         stack.enter_context(torch.random.fork_rng(devices=[]))
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         if on_gpu:
-            # cuDNN's benchmark mode stays off: it takes up to a minute for each shape of a mobile network's input.
+            # cuDNN's benchmark mode stays off: it can take a minute for one shape of a mobile network's input.
             stack.enter_context(torch.cuda.device(chosen))
         else:
             torch.set_num_threads(threads)
