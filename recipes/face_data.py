@@ -17,7 +17,6 @@ from gathering import Labelled, box, partly_labelled, pictures_in, write_folder
 import multibox
 from multibox.labels.dataset import Sample
 from multibox.labels.readers import read_dataset
-from multibox.media.images import read_image
 from multibox.spec import FACE_KEYPOINTS
 
 HOLD_OUT_EVERY = 16
@@ -56,8 +55,7 @@ def photos_with_faces(folders: list[Path]) -> Iterator[Labelled]:
     files = pictures_in(folders)
     for file, found in zip(files, multibox.load("face").batch(files, SURE), strict=True):
         if len(found):
-            picture = read_image(file, longer_side=64)
-            yield partly_labelled(file, picture.width, picture.height, list(map(box, found.xyxy)))
+            yield partly_labelled(file, map(box, found.xyxy))
 
 
 def main() -> None:

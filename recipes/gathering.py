@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from multibox.media.images import image_size
+
 Box = dict[str, Any]  # a COCO annotation, without its ids
 
 
@@ -21,8 +23,9 @@ def box(xyxy: Sequence[float], class_id: int = 0, ignored: bool = False) -> Box:
     return {"bbox": [left, top, right - left, bottom - top], "iscrowd": int(ignored), "category_id": class_id + 1}
 
 
-def partly_labelled(file: Path, width: int, height: int, boxes: Sequence[Box] = ()) -> Labelled:
+def partly_labelled(file: Path, boxes: Iterable[Box] = ()) -> Labelled:
     """Nothing in this picture counts as background, so apart from `boxes` only a teacher says what is there."""
+    width, height = image_size(file)
     return Labelled(file, width, height, [*boxes, box((0, 0, width, height), ignored=True)])
 
 

@@ -11,7 +11,6 @@ from gathering import Labelled, box, partly_labelled, pictures_in, write_folder
 
 from multibox.labels.dataset import Dataset
 from multibox.labels.readers import read_dataset
-from multibox.media.images import read_image
 
 HOLD_OUT_EVERY = 20
 
@@ -22,9 +21,7 @@ def pictures(voc: Dataset, unlabelled: list[Path]) -> Iterator[Labelled]:
         ignored = sample.difficult & is_held_out  # as in the paper's code, difficult objects train but do not score
         boxes = list(map(box, sample.boxes.xyxy, sample.boxes.class_id.tolist(), ignored))
         yield Labelled(sample.image, sample.width, sample.height, boxes, is_held_out)
-    for file in pictures_in(unlabelled):
-        picture = read_image(file, longer_side=64)
-        yield partly_labelled(file, picture.width, picture.height)
+    yield from map(partly_labelled, pictures_in(unlabelled))
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def match_by_centre(boxes: Array, defaults: Array, steps: Array) -> Array:
     """
     across, down = _distances(boxes, defaults)
     near = (across < 1.5 * steps) & (down < 1.5 * steps)
-    return _owners((_suits(boxes, defaults, steps) & near) / (1 + (across + down) / steps))
+    return _owners((_suits(boxes, defaults, steps, across, down) & near) / (1 + (across + down) / steps))
 
 
 def match_by_alignment(
@@ -57,7 +57,7 @@ def match_by_alignment(
         overlaps: (..., G, A) IoU of each object with each predicted box.
         scores: (..., G, A) the predicted score of each object's class.
     """
-    fit = alignment(overlaps, scores) * _suits(boxes, defaults, steps)
+    fit = alignment(overlaps, scores) * _suits(boxes, defaults, steps, *_distances(boxes, defaults))
     chosen = (fit > 0) & (fit >= _nth_largest(fit, min(count, len(defaults))))
     return _owners(overlaps * chosen)
 
@@ -74,13 +74,12 @@ def within(boxes: Array, regions: Array) -> Array:
     return (intersection(boxes, regions[..., None, :]) > area(boxes) / 2).any(-2)
 
 
-def _suits(boxes: Array, defaults: Array, steps: Array) -> Array:
+def _suits(boxes: Array, defaults: Array, steps: Array, across: Array, down: Array) -> Array:
     """(..., G, A): the cells in each object, on the one or two maps whose default boxes are nearest its size."""
     xp = namespace(boxes)
     side = area(boxes)[..., None] ** 0.5
     misfit = abs(xp.log(side.clip(min=1) / (defaults[:, 2] * defaults[:, 3]) ** 0.5))
     fits = misfit <= xp.amin(misfit, -1)[..., None] + 0.5  # near the border between two maps, both learn
-    across, down = _distances(boxes, defaults)
     reach = xp.maximum(to_centre_size(boxes)[..., 2:, None] / 2, 0.6 * steps)  # a thin object still has a cell
     return fits & (across < reach[..., 0, :]) & (down < reach[..., 1, :]) & (side > 0)
 

@@ -89,9 +89,8 @@ def quality_loss(
         steps: (A,) the distance between cells on each default box's map.
         aligned: task-aligned matching; otherwise by centre and size.
     """
-    scores = logits.sigmoid()
+    boxes, scores = decode(offsets, defaults, coding), logits.sigmoid()
     with torch.no_grad():
-        boxes = decode(offsets, defaults, coding)
         match, parts = _aligned if aligned else _centred, _parts(targets, defaults)
         matches = [match(boxes[part], scores[part], targets.part(part), defaults, steps) for part in parts]
         owners, quality = map(torch.cat, zip(*matches, strict=True))
@@ -102,10 +101,8 @@ def quality_loss(
         )
         counted = (owners != BACKGROUND) | ~ignored
     focal = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none") * (scores - wanted).square()
-    points = _of_owners(targets.keypoints, owners)
-    return _weighted(
-        focal.sum(-1) * counted, offsets, goal, points, quality, defaults, coding, keypoint_weight, divisor
-    )
+    points, goal_points = decode_keypoints(offsets, defaults, coding), _of_owners(targets.keypoints, owners)
+    return _weighted(focal.sum(-1) * counted, boxes, goal, points, goal_points, quality, keypoint_weight, divisor)
 
 
 def taught_loss(
@@ -124,19 +121,17 @@ def taught_loss(
     focal = functional.binary_cross_entropy_with_logits(logits, lesson.scores, reduction="none") * apart
     quality = best * (best > LEAST_TAUGHT)
     goal = torch.where(quality[..., None] > 0, lesson.boxes, to_corners(defaults))
-    return _weighted(
-        focal.sum(-1), offsets, goal, lesson.keypoints, quality, defaults, coding, keypoint_weight, divisor
-    )
+    boxes, points = decode(offsets, defaults, coding), decode_keypoints(offsets, defaults, coding)
+    return _weighted(focal.sum(-1), boxes, goal, points, lesson.keypoints, quality, keypoint_weight, divisor)
 
 
 def _weighted(
     focal: Tensor,
-    offsets: Tensor,
+    boxes: Tensor,
     goal: Tensor,
     points: Tensor,
+    goal_points: Tensor,
     quality: Tensor,
-    defaults: Tensor,
-    coding: Coding,
     keypoint_weight: float,
     divisor: Divisor,
 ) -> Losses:
@@ -144,12 +139,12 @@ def _weighted(
     count = divisor(quality.sum())
     keypoints = count.new_zeros(())
     if points.shape[2]:
-        weight = quality[..., None] * points[..., 0].isfinite()
-        error = (decode_keypoints(offsets, defaults, coding) - points.nan_to_num()).abs().mean(-1)
+        weight = quality[..., None] * goal_points[..., 0].isfinite()
+        error = (points - goal_points.nan_to_num()).abs().mean(-1)
         keypoints = (error / area(goal).sqrt()[..., None] * weight).sum() / divisor(weight.sum())
     return Losses(
         focal.sum() / count,
-        BOX_WEIGHT * (distance_iou_loss(decode(offsets, defaults, coding), goal) * quality).sum() / count,
+        BOX_WEIGHT * (distance_iou_loss(boxes, goal) * quality).sum() / count,
         keypoint_weight * keypoints,
     )
 

@@ -59,8 +59,8 @@ def make_optimisers(network: Network, recipe: Recipe, dtype: torch.dtype) -> Opt
         rate = weights[0].new_zeros(()) if on_gpu else 0.0  # a CUDA graph would keep a plain number for good
         (for_muon if is_muon else usual).append({"params": weights, "lr": rate, "share": share, "weight_decay": decay})
     if recipe.optimiser == "sgd":
-        return Optimisers([torch.optim.SGD(usual, recipe.rate, momentum=0.9, foreach=not on_gpu, fused=on_gpu)])
-    adamw = torch.optim.AdamW(usual, recipe.rate, fused=True, capturable=on_gpu)
+        return Optimisers([torch.optim.SGD(usual, momentum=0.9, foreach=not on_gpu, fused=on_gpu)])
+    adamw = torch.optim.AdamW(usual, fused=True, capturable=on_gpu)
     return Optimisers([adamw, Muon(for_muon, dtype)] if for_muon else [adamw])
 
 
